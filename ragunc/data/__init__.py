@@ -1,0 +1,1 @@
+"""Questions and passages: reading, fetching, splitting and chunking them."""

@@ -1,0 +1,32 @@
+"""Questions and passages, whatever file they came from."""
+
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+LETTERS = ascii_uppercase
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    id: str
+    title: str
+    text: str
+    source_id: str | None = None
+    """For a chunk, the id of the passage that it was cut from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """Multiple choice if it has `options`, with `label` the 0-based index of the right one; otherwise open."""
+
+    id: str
+    text: str
+    options: tuple[str, ...] = ()
+    label: int | None = None
+    answers: tuple[str, ...] = ()
+    """Every accepted answer. For multiple choice, the right option's text."""
+    explanation: str | None = None
+    gold_ids: tuple[str, ...] = ()
+    """Ids of the corpus passages that support the answer, where the file names them."""
+    gold_passages: tuple[Passage, ...] = ()
+    """The supporting passages, where the file holds them."""

@@ -1,0 +1,22 @@
+"""What the engine asks of a model, a judge or a retriever."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+Answered = list[tuple[Any, Any]]
+"""Requests, each with its reply."""
+
+
+class Backend(Protocol):
+    """Cheap to make: weights, indexes and heavy libraries load in `answer`, which a cached run never calls."""
+
+    @property
+    def name(self) -> str:
+        """For progress bars and the cache's folder names."""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """As JSON, all that can change a reply and nothing else. It keys the cache and the run folder."""
+
+    def answer(self, requests: Sequence[Any]) -> Iterator[Answered]:
+        """Answers each of these distinct requests once, in any order. Each list is stored as it arrives."""

@@ -1,0 +1,59 @@
+"""What a pipeline gets back. Replies are stored as JSON under these field names."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from ragunc.data.records import Passage
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class ModelReply(Reply):
+    prompt_tokens: int
+    cut_tokens: int = 0
+    """Tokens that the prompt lost to fit the window."""
+    unknown_tokens: int = 0
+    """Tokens of the prompt that stand for text the tokenizer can't represent."""
+
+
+class Likelihoods(ModelReply):
+    logprobs: tuple[float, ...]
+    """Of each whole continuation, over the full vocabulary."""
+
+
+class Generation(ModelReply):
+    """The per-token tuples include the token that ended it, and describe the model's raw distribution."""
+
+    text: str
+    """Up to the stop string, without surrounding white space."""
+    token_ids: tuple[int, ...]
+    pieces: tuple[str, ...]
+    """Each token's share of the text, spaces included; empty for a special token or part of a character."""
+    logprobs: tuple[float, ...]
+    entropies: tuple[float, ...]
+    margins: tuple[float, ...]
+    """The gap between the two largest logits."""
+    finished: bool
+    """Whether its last token is an end-of-sequence token or completes a stop string."""
+
+
+class Inspection(ModelReply):
+    values: dict[str, Any]
+
+
+class Hits(Reply):
+    passages: tuple[Passage, ...]
+    """Best first; fewer than k when fewer match."""
+
+
+class Entailment(Reply):
+    entail: float
+    neutral: float
+    contradict: float
+
+
+class Resemblance(Reply):
+    score: float

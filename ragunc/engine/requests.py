@@ -1,0 +1,99 @@
+"""What a pipeline may ask for. Each request names the type of its reply.
+
+A request's fields are its cache key, so adding, renaming or reinterpreting one needs a new `kind`.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeVar
+
+from ragunc.engine.prompt import Prompt
+from ragunc.engine.replies import Entailment, Generation, Hits, Inspection, Likelihoods, Reply, Resemblance
+
+Result = TypeVar("Result")
+Steps = Generator[Any, Any, Result]
+"""Work on one question: yields a request and gets its reply, or a list of requests and gets the list of replies."""
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: ClassVar[str]
+    reply_type: ClassVar[type[Reply]]
+    target: str = field(kw_only=True, default="model")
+    """The role of the back end that answers."""
+
+
+@dataclass(frozen=True)
+class Score(Request):
+    """The log-probability of each continuation of the prompt. A space joins them unless the prompt ends a line."""
+
+    kind = "score"
+    reply_type = Likelihoods
+    prompt: Prompt
+    continuations: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    seed: int
+    temperature: float = 1.0
+    top_k: int | None = 50
+    top_p: float = 1.0
+
+
+@dataclass(frozen=True)
+class Generate(Request):
+    """The greedy continuation, or with `sampling` the sample numbered `index`."""
+
+    kind = "generate"
+    reply_type = Generation
+    prompt: Prompt
+    max_new_tokens: int
+    stop: tuple[str, ...] = ()
+    sampling: Sampling | None = None
+    index: int = 0
+
+
+Statistic = Literal["alternatives", "divergences", "embedding", "promptless"]
+
+
+@dataclass(frozen=True)
+class Inspect(Request):
+    """One costly statistic of tokens that were generated earlier. Those of the same tokens share a forward pass."""
+
+    kind = "inspect"
+    reply_type = Inspection
+    prompt: Prompt
+    token_ids: tuple[int, ...]
+    reserved: int
+    """The generation's `max_new_tokens`, so that an overlong prompt is cut exactly as it was then."""
+    statistic: Statistic
+
+
+@dataclass(frozen=True)
+class Retrieve(Request):
+    kind = "retrieve"
+    reply_type = Hits
+    query: str
+    k: int
+    question_id: str | None = None
+    """Only for the retrievers that hand out a question's own evidence instead of searching."""
+    target: str = field(kw_only=True, default="retriever")
+
+
+@dataclass(frozen=True)
+class Entail(Request):
+    kind = "entail"
+    reply_type = Entailment
+    premise: str
+    hypothesis: str
+    target: str = field(kw_only=True, default="nli")
+
+
+@dataclass(frozen=True)
+class Compare(Request):
+    kind = "compare"
+    reply_type = Resemblance
+    first: str
+    second: str
+    target: str = field(kw_only=True, default="similarity")

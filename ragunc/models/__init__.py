@@ -1,0 +1,1 @@
+"""Language models and judges. Importing torch is left to the modules that compute."""

@@ -1,0 +1,115 @@
+"""A model name pinned to exact weights, without loading them.
+
+A hub name is resolved to a commit once and recorded in the cache, so later runs need no network and never drift to
+newer weights. A folder is identified by the digests of its files.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ragunc.errors import UserError
+from ragunc.files import digest, file_digest, lock, read_versioned, slug, write_json
+
+FORMAT_VERSION = 1
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"}
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    """A hub id, or an absolute folder."""
+    revision: str
+    """The hub commit, or the digest of the folder's files."""
+    config: dict[str, Any]
+    """Its config.json."""
+
+    @property
+    def is_folder(self) -> bool:
+        return Path(self.name).is_absolute()
+
+    @property
+    def label(self) -> str:
+        return Path(self.name).name
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """A folder keeps its identity when it moves."""
+        return {"files": self.revision} if self.is_folder else {"name": self.name, "commit": self.revision}
+
+    def load(self, loader: Any, *, trust_remote_code: bool = False, **options: Any) -> Any:
+        """`loader.from_pretrained` on exactly these weights, for a transformers class such as `AutoModel`."""
+        from transformers.utils import logging
+
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        revision = {} if self.is_folder else {"revision": self.revision}
+        try:
+            return loader.from_pretrained(self.name, trust_remote_code=trust_remote_code, **revision, **options)
+        except (OSError, ValueError) as error:
+            if "trust_remote_code" in str(error):
+                raise UserError(
+                    f"{self.name} runs code from its repository: read that code, then set model.trust_remote_code=true."
+                ) from error
+            raise (_hub_refusal(self.name, error) or UserError(f"{self.name} did not load: {error}")) from error
+
+
+def resolve_checkpoint(name: str, revision: str | None, cache_dir: Path) -> Checkpoint:
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return _from_folder(folder.absolute(), cache_dir)
+    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name):
+        raise UserError(f"The model {name} is neither a folder nor a hub id such as google/flan-t5-base: check it.")
+    record = cache_dir / "revisions" / f"{slug(name)}-{digest([name, revision])[:12]}" / "revision.json"
+    if not record.exists():
+        with lock(record):
+            if not record.exists():
+                write_json(record, {"format_version": FORMAT_VERSION, "name": name, **_ask_hub(name, revision)})
+    pinned = read_versioned(record, FORMAT_VERSION)
+    return Checkpoint(name, pinned["commit"], pinned["config"])
+
+
+def _from_folder(folder: Path, cache_dir: Path) -> Checkpoint:
+    try:
+        config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
+    except (FileNotFoundError, ValueError) as error:
+        raise UserError(f"{folder} has no readable config.json: name a folder written by save_pretrained.") from error
+    files = {path.name: file_digest(path, cache_dir) for path in folder.iterdir() if path.suffix in _MODEL_FILES}
+    return Checkpoint(str(folder), digest(files), config)
+
+
+def _ask_hub(name: str, revision: str | None) -> dict[str, Any]:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        path = Path(hf_hub_download(name, "config.json", revision=revision))
+    except Exception as error:
+        raise (_hub_refusal(name, error) or UserError(f"{name} is unreachable: {error}")) from error
+    return {"commit": path.parent.name, "config": json.loads(path.read_text(encoding="utf-8"))}
+
+
+def _hub_refusal(name: str, error: BaseException) -> UserError | None:
+    """Why the hub did not deliver. Its client and transformers both wrap the telling error in vaguer ones."""
+    from huggingface_hub import errors
+
+    causes = [error]
+    while (cause := causes[-1].__cause__) is not None:
+        causes.append(cause)
+    reasons: dict[type[Exception], str] = {
+        errors.GatedRepoError: f"is gated: accept its licence at https://huggingface.co/{name}, then set HF_TOKEN",
+        errors.RevisionNotFoundError: "has no such revision: check model.revision",
+        errors.RepositoryNotFoundError: "is not on the hub: check its name, and set HF_TOKEN if it is private",
+        errors.RemoteEntryNotFoundError: "has no config.json on the hub: name a transformers model",
+        errors.HfHubHTTPError: "is unreachable, as the hub answered HTTP {status}: check HF_TOKEN and any proxy or "
+        "mirror, or name a folder that holds it",
+        errors.LocalEntryNotFoundError: "is unreachable and not yet downloaded: go online (unset HF_HUB_OFFLINE), "
+        "or name a folder that holds it",
+    }
+    for kind, reason in reasons.items():
+        for cause in causes:
+            if isinstance(cause, kind):
+                status = getattr(getattr(cause, "response", None), "status_code", None)
+                return UserError(f"{name} {reason.format(status=status)}.")
+    return None

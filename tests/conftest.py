@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).resolve().parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real questions and corpora, which is read in place and never committed."""
+    folder = (ROOT / os.environ.get("RAGUNC_TEST_DATA", "../shared/data")).resolve()
+    if not folder.is_dir():
+        missing = pytest.fail if os.environ.get("RAGUNC_TEST_STRICT") else pytest.skip
+        missing(f"no real data at {folder}: set RAGUNC_TEST_DATA")
+    return folder
