@@ -1,0 +1,79 @@
+"""BM25 in memory with bm25s: title and text as one field, English stop words, Snowball stemming."""
+
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ragunc.errors import UserError
+from ragunc.progress import progress
+from ragunc.retrieval.config import Bm25Config
+from ragunc.retrieval.ranking import Candidate
+from ragunc.retrieval.store import PassageStore
+
+VERSION = 1
+_MEMORY_PER_BYTE = 7
+"""Peak memory while indexing, per byte of text: about 4.3 kB for a passage of 100 words."""
+log = logging.getLogger(__name__)
+
+
+class Bm25:
+    def __init__(self, config: Bm25Config) -> None:
+        self._config = config
+        self.identity = {"kind": config.kind, "version": VERSION, "k1": config.k1, "b": config.b}
+
+    def open(self, store: PassageStore) -> "Bm25Index":
+        folder = store.folder.derived("bm25", method=self.identity)
+        return Bm25Index(folder.ensure(lambda draft: self._build(store, draft)))
+
+    def _build(self, store: PassageStore, draft: Path) -> None:
+        import bm25s
+
+        # bm25s sets its own logger to DEBUG.
+        logging.getLogger("bm25s").setLevel(logging.WARNING)
+        _warn_if_too_large(store)
+        passages = progress(f"Indexing {store.name}", "passages", len(store), store)
+        tokens = _tokenize((f"{passage.title} {passage.text}" for passage in passages), return_ids=True)
+        if not tokens.vocab:
+            raise UserError(f"The corpus {store.name} has nothing but stop words and single letters: check its text.")
+        index = bm25s.BM25(k1=self._config.k1, b=self._config.b, method="lucene")
+        index.index(tokens, create_empty_token=False, show_progress=sys.stderr.isatty())
+        index.save(draft, show_progress=False)
+
+
+class Bm25Index:
+    def __init__(self, folder: Path) -> None:
+        import bm25s
+
+        self._index = bm25s.BM25.load(folder, mmap=True, show_progress=False)
+
+    def search(self, queries: Sequence[str], depth: int) -> list[list[Candidate]]:
+        return [self._search(terms, depth) for terms in _tokenize(queries, return_ids=False)]
+
+    def _search(self, terms: list[str], depth: int) -> list[Candidate]:
+        scores = self._index.get_scores_from_ids(self._index.get_tokens_ids(terms))
+        rows = np.flatnonzero(scores)
+        if len(rows) > depth:
+            rows = rows[np.argpartition(scores[rows], -depth)[-depth:]]
+        return [Candidate(int(row), float(scores[row])) for row in rows]
+
+
+def _tokenize(texts: Iterable[str], *, return_ids: bool) -> Any:
+    import bm25s
+    from Stemmer import Stemmer
+
+    return bm25s.tokenize(texts, stopwords="en", stemmer=Stemmer("english"), return_ids=return_ids, show_progress=False)
+
+
+def _warn_if_too_large(store: PassageStore) -> None:
+    from ragunc.models.devices import memory_bytes
+
+    needed, present = store.size_in_bytes * _MEMORY_PER_BYTE, memory_bytes("cpu")
+    if needed > 0.8 * present:
+        log.warning(
+            f"bm25 needs about {needed / 1e9:.1f} GB to index the {len(store):,} passages of {store.name}, and this "
+            f"machine has {present / 1e9:.1f} GB: use retriever=tantivy, which indexes on disk."
+        )

@@ -1,0 +1,82 @@
+"""Dense retrieval: a query encoder, a passage encoder, and the nearest vectors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ragunc.errors import UserError
+from ragunc.models.checkpoint import Checkpoint, resolve_checkpoint
+from ragunc.retrieval.config import DenseConfig
+from ragunc.retrieval.ranking import Candidate
+from ragunc.retrieval.store import PassageStore
+from ragunc.retrieval.vectors import corpus_vectors
+
+if TYPE_CHECKING:
+    from ragunc.retrieval.encoder import Encoder
+    from ragunc.retrieval.neighbours import Neighbours
+
+VERSION = 1
+_COUNTS_POSITIONS_FROM_TWO = {"roberta", "xlm-roberta", "camembert", "mpnet"}
+
+
+class Dense:
+    def __init__(self, config: DenseConfig, device: str, cache_dir: Path) -> None:
+        self._config = config
+        self._device = device
+        self._query_encoder = _resolve(config.query_encoder, config.max_length, cache_dir)
+        self._passage_encoder = _resolve(config.passage_encoder, config.max_length, cache_dir)
+        self._dimensions = self._query_encoder.config["hidden_size"]
+        if self._passage_encoder.config["hidden_size"] != self._dimensions:
+            raise UserError(
+                f"{config.query_encoder} and {config.passage_encoder} give vectors of different sizes: "
+                "set retriever.query_encoder and retriever.passage_encoder to a pair that was trained together."
+            )
+        self._encoding = {
+            "version": VERSION,
+            "passage_encoder": self._passage_encoder.identity,
+            **config.model_dump(include={"max_length", "pooling", "normalize", "join"}),
+        }
+        self.identity = {
+            **self._encoding,
+            "query_encoder": self._query_encoder.identity,
+            **config.model_dump(include={"kind", "metric", "faiss_factory", "faiss_parameters"}),
+        }
+
+    def open(self, store: PassageStore) -> "DenseIndex":
+        from ragunc.retrieval.encoder import Encoder
+        from ragunc.retrieval.neighbours import Neighbours, empty_index
+
+        # A missing faiss or a misspelt setting must show before hours of encoding, not after.
+        empty_index(self._dimensions, self._config)
+        folder = store.folder.derived("vectors", **self._encoding)
+        vectors = corpus_vectors(folder, store, lambda: Encoder(self._passage_encoder, self._config, self._device))
+        encoder = Encoder(self._query_encoder, self._config, self._device)
+        return DenseIndex(encoder, Neighbours(vectors, folder, self._config, self._device))
+
+
+class DenseIndex:
+    def __init__(self, encoder: "Encoder", neighbours: "Neighbours") -> None:
+        self._encoder = encoder
+        self._neighbours = neighbours
+
+    def search(self, queries: Sequence[str], depth: int) -> list[list[Candidate]]:
+        """A blank query matches nothing, although its special tokens alone would have neighbours."""
+        vectors = {query: self._encoder.encode_query(query) for query in queries if query.strip()}
+        found = self._neighbours.search(np.stack(list(vectors.values())), depth) if vectors else []
+        by_query = dict(zip(vectors, found, strict=True))
+        return [by_query.get(query, []) for query in queries]
+
+
+def _resolve(name: str, max_length: int, cache_dir: Path) -> Checkpoint:
+    checkpoint = resolve_checkpoint(name, None, cache_dir)
+    config = checkpoint.config
+    if "hidden_size" not in config or config.get("is_encoder_decoder") or config.get("model_type") == "dpr":
+        raise UserError(f"{name} is not an encoder that dense retrieval can pool: name one like BERT.")
+    positions = config.get("max_position_embeddings", float("inf"))
+    if config.get("model_type") in _COUNTS_POSITIONS_FROM_TWO:
+        positions -= 2
+    if max_length > positions:
+        raise UserError(f"retriever.max_length={max_length}, but {name} reads at most {positions} tokens: lower it.")
+    return checkpoint

@@ -1,0 +1,30 @@
+"""One order for every back end: by score, and tied passages by corpus row.
+
+A library cuts its list wherever it likes among equal scores. So a tie that reaches the end of the candidates is
+never trusted, and the search is repeated with more.
+"""
+
+from collections.abc import Iterator
+from math import isclose
+from typing import NamedTuple
+
+ROUNDING = 1e-6
+"""Scores this close are tied: in float32, identical passages differ by the order of a sum or a batch's padding."""
+
+
+class Candidate(NamedTuple):
+    row: int
+    score: float
+    """Higher is better."""
+
+
+def settled_rows(candidates: list[Candidate], *, complete: bool) -> Iterator[int]:
+    """Rows, best first, as far as further candidates could not change the order. `complete` says there are none."""
+    tied: list[Candidate] = []
+    for candidate in sorted(candidates, key=lambda candidate: -candidate.score):
+        if tied and not isclose(candidate.score, tied[-1].score, rel_tol=ROUNDING, abs_tol=ROUNDING):
+            yield from sorted(row for row, _ in tied)
+            tied = []
+        tied.append(candidate)
+    if complete:
+        yield from sorted(row for row, _ in tied)

@@ -1,0 +1,92 @@
+"""BM25 on disk with tantivy, for corpora that don't fit in memory. Title and text are scored as separate fields."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import cast
+
+import tantivy
+from tantivy import Filter, Occur, Query
+
+from ragunc.progress import progress
+from ragunc.retrieval.config import TantivyConfig
+from ragunc.retrieval.ranking import Candidate
+from ragunc.retrieval.store import PassageStore
+
+VERSION = 1
+QUESTION_WORDS = ("who", "what", "when", "where", "why", "which", "how", "does", "is")
+_FIELDS = ("title", "text")
+_WORD = r"\w+(?:['.]\w+)*"
+_POSSESSIVE = re.compile(r"'[sS]\b")
+
+
+class Tantivy:
+    def __init__(self, config: TantivyConfig) -> None:
+        self._config = config
+        settings = config.model_dump(include={"kind", "other_field_weight", "drop_question_words"})
+        self.identity = {**settings, "version": VERSION}
+
+    def open(self, store: PassageStore) -> "TantivyIndex":
+        folder = store.folder.derived("tantivy", version=VERSION)
+        return TantivyIndex(folder.ensure(lambda draft: _build(store, draft)), self._config)
+
+
+class TantivyIndex:
+    def __init__(self, folder: Path, config: TantivyConfig) -> None:
+        index = tantivy.Index.open(str(folder))
+        index.config_reader(reload_policy="manual")
+        self._schema = index.schema
+        self._searcher = index.searcher()
+        self._analyzer = _english(QUESTION_WORDS if config.drop_question_words else ())
+        self._other_field_weight = config.other_field_weight
+
+    def search(self, queries: Sequence[str], depth: int) -> list[list[Candidate]]:
+        return [self._search(query, depth) for query in queries]
+
+    def _search(self, query: str, depth: int) -> list[Candidate]:
+        terms = self._analyzer.analyze(_without_possessives(query))
+        fields = [self._any_of(terms, field) for field in _FIELDS]
+        best_field = Query.disjunction_max_query(fields, self._other_field_weight)
+        hits = self._searcher.search(best_field, depth, count=False).hits
+        rows = self._searcher.fast_field_values("row", [address for _, address in hits])
+        return [Candidate(cast(int, row), score) for row, (score, _) in zip(rows, hits, strict=True)]
+
+    def _any_of(self, terms: list[str], field: str) -> Query:
+        """Built from terms and never parsed, so that nothing in a question counts as query syntax."""
+        return Query.boolean_query(
+            [(Occur.Should, Query.term_query(self._schema, field, term, index_option="freq")) for term in terms]
+        )
+
+
+def _build(store: PassageStore, draft: Path) -> None:
+    schema = tantivy.SchemaBuilder()
+    schema.add_unsigned_field("row", fast=True)
+    for field in _FIELDS:
+        schema.add_text_field(field, tokenizer_name="english", index_option="freq")
+    index = tantivy.Index(schema.build(), str(draft))
+    index.register_tokenizer("english", _english())
+    writer = index.writer(heap_size=128_000_000, num_threads=1)
+    for row, passage in enumerate(progress(f"Indexing {store.name}", "passages", len(store), store)):
+        document = tantivy.Document()
+        document.add_unsigned("row", row)
+        document.add_text("title", _without_possessives(passage.title))
+        document.add_text("text", _without_possessives(passage.text))
+        writer.add_document(document)
+    writer.commit()
+    writer.wait_merging_threads()
+
+
+def _english(more_stop_words: Sequence[str] = ()) -> tantivy.TextAnalyzer:
+    return (
+        tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(_WORD))
+        .filter(Filter.lowercase())
+        .filter(Filter.stopword("english"))
+        .filter(Filter.custom_stopword(list(more_stop_words)))
+        .filter(Filter.stemmer("english"))
+        .build()
+    )
+
+
+def _without_possessives(text: str) -> str:
+    """tantivy has no filter for this, and "what's" must become a stop word before the stemmer sees it."""
+    return _POSSESSIVE.sub("", text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
