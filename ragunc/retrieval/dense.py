@@ -53,11 +53,12 @@ class Dense:
         folder = store.folder.derived("vectors", **self._encoding)
         vectors = corpus_vectors(folder, store, lambda: Encoder(self._passage_encoder, self._config, self._device))
         encoder = Encoder(self._query_encoder, self._config, self._device)
-        return DenseIndex(encoder, Neighbours(vectors, folder, self._config, self._device))
+        return DenseIndex(store, encoder, Neighbours(vectors, folder, self._config, self._device))
 
 
 class DenseIndex:
-    def __init__(self, encoder: "Encoder", neighbours: "Neighbours") -> None:
+    def __init__(self, store: PassageStore, encoder: "Encoder", neighbours: "Neighbours") -> None:
+        self._store = store
         self._encoder = encoder
         self._neighbours = neighbours
 
@@ -66,7 +67,16 @@ class DenseIndex:
         vectors = {query: self._encoder.encode_query(query) for query in queries if query.strip()}
         found = self._neighbours.search(np.stack(list(vectors.values())), depth) if vectors else []
         by_query = dict(zip(vectors, found, strict=True))
-        return [by_query.get(query, []) for query in queries]
+        return [self._with_copies_tied(by_query.get(query, [])) for query in queries]
+
+    def _with_copies_tied(self, candidates: list[Candidate]) -> list[Candidate]:
+        """Identical passages that were encoded in different batches have slightly different vectors."""
+        first_scores: dict[tuple[str, str], float] = {}
+        tied = []
+        for row, score in sorted(candidates):
+            passage = self._store[row]
+            tied.append(Candidate(row, first_scores.setdefault((passage.title, passage.text), score)))
+        return tied
 
 
 def _resolve(name: str, max_length: int, cache_dir: Path) -> Checkpoint:

@@ -46,12 +46,7 @@ class EvidenceRetriever:
         return Retrieve("", 0, question_id)
 
     def check(self, questions: Sequence[Question]) -> None:
-        if bare := [question.id for question in questions if not _evidence(question)]:
-            raise UserError(
-                f"retriever={self.name} needs an explanation or gold passages, and {len(bare)} of {len(questions)} "
-                f"questions have neither ({', '.join(bare[:3])}{', ...' if len(bare) > 3 else ''}): "
-                "use dataset=medmcqa_extract, or a retriever that searches."
-            )
+        self._require_evidence(questions)
         for question in questions:
             self._distractors(question)
 
@@ -63,8 +58,16 @@ class EvidenceRetriever:
             batch = requests[start : start + BATCH_SIZE]
             yield [(request, self._hits(self._questions[str(request.question_id)])) for request in batch]
 
+    def _require_evidence(self, questions: Sequence[Question]) -> None:
+        if bare := [question.id for question in questions if not _evidence(question)]:
+            raise UserError(
+                f"retriever={self.name} needs an explanation or gold passages, and {len(bare)} of {len(questions)} "
+                f"questions have neither ({', '.join(bare[:3])}{', ...' if len(bare) > 3 else ''}): "
+                "use dataset=medmcqa_extract, or a retriever that searches."
+            )
+
     def _hits(self, question: Question) -> Hits:
-        self.check([question])
+        self._require_evidence([question])
         chosen = [(question, passage) for passage in _evidence(question) if self._config.gold]
         chosen += self._distractors(question)
         if self._shuffles:

@@ -9,7 +9,7 @@ from math import isclose
 from typing import NamedTuple
 
 ROUNDING = 1e-6
-"""Scores this close are tied: in float32, identical passages differ by the order of a sum or a batch's padding."""
+"""Scores this close are tied. The order of a float32 sum alone moves a BM25 score by some 2e-7 of itself."""
 
 
 class Candidate(NamedTuple):

@@ -18,7 +18,7 @@ from ragunc.retrieval.retriever import BATCH_SIZE
 from ragunc.retrieval.store import PassageStore
 
 VERSION = 1
-"""Raised when a fix to storing or ranking passages changes the hits."""
+"""Raised when a fix to chunking, storing or ranking passages changes the hits."""
 _FIRST_DEPTH = 100
 """The same for every k, because an approximate index finds other candidates when it is asked for more."""
 

@@ -1,0 +1,66 @@
+import json
+from pathlib import Path
+
+import pytest
+from omegaconf import OmegaConf
+from pydantic import TypeAdapter
+
+from ragunc.data.config import ChunkConfig, CorpusConfig
+from ragunc.retrieval.config import RetrieverConfig
+from ragunc.retrieval.factory import open_retriever
+
+PRESETS = Path(__file__).resolve().parents[2] / "conf" / "retriever"
+
+
+class Workbench:
+    """Opens the presets in conf/ over a corpus of (title, text) pairs, whose ids are their rows."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.cache_dir = folder / "cache"
+        self.corpora = 0
+
+    def config(self, preset, **overrides):
+        merged = OmegaConf.merge(OmegaConf.load(PRESETS / f"{preset}.yaml"), overrides)
+        return TypeAdapter(RetrieverConfig).validate_python(OmegaConf.to_container(merged, resolve=True))
+
+    def write(self, pairs):
+        self.corpora += 1
+        path = self.folder / str(self.corpora) / "corpus.jsonl"
+        path.parent.mkdir()
+        rows = ({"id": str(row), "title": title, "text": text} for row, (title, text) in enumerate(pairs))
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+    def open(self, preset, corpus=None, *, questions=(), seed=42, size=None, device="cpu", **overrides):
+        path = self.write(corpus) if isinstance(corpus, list) else corpus or self.folder / "absent.jsonl"
+        return open_retriever(
+            self.config(preset, **overrides),
+            corpus=CorpusConfig(name="file", path=path),
+            chunk=ChunkConfig(size=size, overlap=0),
+            questions=questions,
+            seed=seed,
+            device=device,
+            cache_dir=self.cache_dir,
+        )
+
+    def hits(self, retriever, requests):
+        replies = dict(pair for batch in retriever.answer(list(dict.fromkeys(requests))) for pair in batch)
+        return [replies[request].passages for request in requests]
+
+    def rows(self, retriever, query, k):
+        return [int(passage.id) for passage in self.hits(retriever, [retriever.request(query, k, "q")])[0]]
+
+    def built(self, kind):
+        return sorted((self.cache_dir / "indexes").glob(f"{kind}-*"))
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Workbench(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_bench(tmp_path_factory):
+    """For property tests, whose examples can't each have a fixture."""
+    return Workbench(tmp_path_factory.mktemp("retrieval"))

@@ -1,0 +1,152 @@
+"""What every retriever that searches has in common."""
+
+import json
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ragunc.errors import UserError
+from ragunc.retrieval import bm25, search
+from ragunc.retrieval.folders import IndexFolder
+from ragunc.retrieval.latest import Latest
+from ragunc.retrieval.ranking import Candidate, settled_rows
+
+CORPUS = [("Heart", "It pumps blood."), ("Liver", "It makes bile and cleans blood."), ("Lung", "It takes in air.")]
+LEXICAL = ["bm25", "tantivy"]
+
+
+@pytest.mark.parametrize("preset", [*LEXICAL, "minilm"])
+def test_ties_break_by_row_even_past_the_first_candidates(bench, preset):
+    corpus = [CORPUS[0] if row % 3 else ("Other", "Air" + " and more air" * (row % 7)) for row in range(240)]
+    retriever = bench.open(preset, corpus)
+    tied = [row for row in range(240) if row % 3]
+    for k in (1, 3, 130):
+        assert bench.rows(retriever, "Which heart pumps blood?", k) == tied[:k]
+
+
+@given(st.lists(st.integers(0, 4), max_size=20), st.randoms(use_true_random=False), st.integers(0, 20))
+def test_settled_rows_are_a_prefix_of_the_full_order_wherever_a_library_cuts(scores, random, depth):
+    expected = sorted(range(len(scores)), key=lambda row: (-scores[row], row))
+    candidates = [Candidate(row, score * (1 + random.random() * 1e-7)) for row, score in enumerate(scores)]
+    random.shuffle(candidates)
+    assert list(settled_rows(candidates, complete=True)) == expected
+    best = sorted(candidates, key=lambda candidate: -candidate.score)[:depth]
+    settled = list(settled_rows(best, complete=False))
+    assert settled == expected[: len(settled)]
+
+
+@pytest.mark.parametrize("preset", LEXICAL)
+def test_fewer_passages_rather_than_wrong_ones(bench, preset):
+    retriever = bench.open(preset, CORPUS)
+    assert bench.rows(retriever, "blood", 10**9) == [0, 1]
+    for query in ("", "  ", "Is it in the?", "zebra", "心臓"):
+        assert bench.rows(retriever, query, 3) == []
+
+
+@pytest.mark.parametrize("preset", LEXICAL)
+def test_titles_stems_and_punctuation(bench, preset):
+    retriever = bench.open(preset, CORPUS)
+    assert bench.rows(retriever, "LUNGS", 3) == [2]
+    assert bench.rows(retriever, "pumping", 3) == [0]
+    assert bench.rows(retriever, 'nowhere:"bile AND -(liver* ^2 [', 3) == [1]
+
+
+def test_hits_are_whole_chunks(bench):
+    retriever = bench.open("bm25", [("Größe", "First about apples.\n\nSecond about μ pears.")], size=25)
+    ((passage,),) = bench.hits(retriever, [retriever.request("pears", 3, "q")])
+    assert (passage.title, passage.text, passage.source_id) == ("Größe", "Second about μ pears.", "0")
+
+
+def test_an_empty_corpus_is_refused_and_leaves_no_index(bench):
+    with pytest.raises(UserError, match=r"no passages|empty|no records"):
+        bench.open("bm25", []).prepare()
+    assert not bench.built("*")
+
+
+def test_identity_holds_what_changes_the_hits_and_nothing_else(bench):
+    first = bench.open("bm25", CORPUS)
+    assert first.identity == bench.open("bm25", CORPUS, max_length=256, seed=1, device="cuda", name="mine").identity
+    assert str(bench.folder) not in json.dumps(first.identity)
+    others = [
+        bench.open("bm25", CORPUS[:2]),
+        bench.open("bm25", CORPUS, size=20),
+        bench.open("bm25", CORPUS, k1=1.2),
+        bench.open("tantivy", CORPUS),
+        bench.open("tantivy", CORPUS, other_field_weight=0.5),
+        bench.open("tantivy", CORPUS, drop_question_words=True),
+        bench.open("tantivy", CORPUS, drop_duplicates=True),
+    ]
+    assert len({json.dumps(retriever.identity) for retriever in [first, *others]}) == 8
+    assert first.request("blood", 3, "q1") == first.request("blood", 3, "q2")
+
+
+def test_opening_builds_nothing_and_imports_nothing_heavy(bench):
+    script = """
+import sys
+from pathlib import Path
+from pydantic import TypeAdapter
+from ragunc.data.config import ChunkConfig, CorpusConfig
+from ragunc.retrieval.config import RetrieverConfig
+from ragunc.retrieval.factory import open_retriever
+
+corpus = CorpusConfig(name="file", path=sys.argv[1])
+for text in sys.argv[3:]:
+    config = TypeAdapter(RetrieverConfig).validate_json(text)
+    chunk, cache = ChunkConfig(size=100, overlap=0), Path(sys.argv[2])
+    open_retriever(config, corpus=corpus, chunk=chunk, questions=[], seed=0, device="auto", cache_dir=cache)
+print(sorted({"torch", "transformers", "faiss", "bm25s"} & set(sys.modules)))
+"""
+    configs = [bench.config(preset).model_dump_json() for preset in (*LEXICAL, "minilm", "gold")]
+    command = [sys.executable, "-c", script, bench.write(CORPUS), bench.cache_dir, *configs]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == "[]"
+    assert not bench.built("*")
+
+
+def test_text_and_indexes_are_stored_once(bench):
+    for preset, options in [("bm25", {}), ("tantivy", {}), ("tantivy", {"other_field_weight": 0.5}), ("bm25", {})]:
+        bench.open(preset, CORPUS, **options).prepare()
+    assert [len(bench.built(kind)) for kind in ("passages", "bm25", "tantivy")] == [1, 1, 1]
+
+
+def test_the_next_cell_of_a_sweep_reuses_the_loaded_index(bench, monkeypatch):
+    bench.open("bm25", CORPUS).prepare()
+    monkeypatch.setattr(bm25.Bm25, "open", lambda *_: pytest.fail("loaded again"))
+    assert bench.rows(bench.open("bm25", CORPUS), "air", 1) == [2]
+
+
+@pytest.mark.parametrize(("preset", "pattern"), [("bm25", "passages-*/*.jsonl"), ("tantivy", "tantivy-*/*.idx")])
+def test_a_torn_index_is_built_again(bench, monkeypatch, preset, pattern):
+    bench.open(preset, CORPUS).prepare()
+    monkeypatch.setattr(search, "_loaded", Latest())
+    next((bench.cache_dir / "indexes").glob(pattern)).write_bytes(b"[")
+    assert bench.rows(bench.open(preset, CORPUS), "air", 1) == [2]
+
+
+def test_builders_that_ask_together_build_once(tmp_path):
+    folder, builds = IndexFolder(tmp_path, "test", {}), []
+
+    def build(draft):
+        builds.append(folder.path.exists())
+        shutil.copy(__file__, draft)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(folder.ensure, [build] * 4)) == {folder.path}
+    assert builds == [False]
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    folder = IndexFolder(tmp_path, "test", {})
+    (folder.ensure(lambda _: None) / "manifest.json").write_text('{"format_version": 99}')
+    with pytest.raises(UserError, match="upgrade ragunc"):
+        folder.ensure(lambda _: None)
+
+
+def test_every_preset_bears_its_name_and_takes_max_length(bench, request):
+    names = {path.stem for path in (request.config.rootpath / "conf" / "retriever").glob("*.yaml")}
+    assert {"none", "medcpt", "gold"} < names
+    assert {bench.config(name, max_length=256).name for name in names} == names
