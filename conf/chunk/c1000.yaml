@@ -1,0 +1,3 @@
+# In characters.
+size: 1000
+overlap: 50

@@ -1,0 +1,3 @@
+# In characters.
+size: 500
+overlap: 50

@@ -1,0 +1,3 @@
+# Passages stay whole.
+size: null
+overlap: 0

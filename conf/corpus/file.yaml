@@ -1,0 +1,6 @@
+# Your own passages or documents: set corpus.path.
+defaults:
+  - _base
+  - _self_
+
+name: file

@@ -1,0 +1,6 @@
+# 2WikiMultiHopQA: the 500 training and 500 test questions of Moskvoretskii et al.
+defaults:
+  - _base
+  - _self_
+
+name: 2wiki

@@ -1,0 +1,16 @@
+# Every key of a data set. docs/data.md explains them.
+path: null  # a file, folder or glob, read in place of the download
+train_path: null  # without one, a study that trains splits the questions
+seed: 0  # chooses the split, and the questions that `limit` keeps
+train_fraction: 0.5
+kind: null  # multiple_choice or open
+sheet: null
+answer_format: null  # letter, text, zero_based or one_based, where the file leaves it in doubt
+skip_bad_rows: false
+columns:
+  id: null
+  question: null
+  options: null
+  answer: null
+  explanation: null
+  gold_ids: null

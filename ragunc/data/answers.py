@@ -1,0 +1,87 @@
+"""Answers and uncertainty scores made elsewhere, by question id."""
+
+import math
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from ragunc.data.readers.formats import DATA_SUFFIXES, read_rows
+from ragunc.data.readers.locate import locate
+from ragunc.data.readers.rows import ID_NAMES, Row, Wanted, shown
+from ragunc.errors import UserError
+
+_PREDICTION_NAMES = ("prediction", "predicted_answer", "final_answer", "model_answer", "pred")
+_ANSWER_NAMES = (*_PREDICTION_NAMES, "answer", "response", "output")
+_MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+
+
+def read_answers(path: str | Path) -> dict[str, str]:
+    """From `{id: answer}` JSON, or from records with an id and an answer. An empty answer stays empty."""
+    wanted = Wanted(lambda names: _has_id(names) and any(name in names for name in _ANSWER_NAMES))
+    rows = _by_id(Path(path), wanted)
+    present = [name for name in _ANSWER_NAMES if any(row.has(name) for row in rows.values())]
+    first = next(iter(rows.values()))
+    if not present:
+        raise first.error(f"no answer among {first.listing()}: name its column answer or prediction")
+    # Beside a prediction, a column called "answer" holds the gold answer.
+    candidates = [name for name in present if name in _PREDICTION_NAMES] or present
+    if len(candidates) > 1:
+        raise first.error(f"{' and '.join(candidates)} could each be the answer: keep one, named prediction")
+    for row in rows.values():
+        if not row.has(candidates[0]):
+            raise row.error(f'no {candidates[0]}: write "" for a question that got no answer')
+    return {id_: row.text(candidates[0]) for id_, row in rows.items()}
+
+
+def read_scores(path: str | Path) -> dict[str, dict[str, float]]:
+    """Each numeric column but the id, as a score by id. An empty cell is NaN, and a column of text is no score."""
+    rows = _by_id(Path(path), Wanted(lambda names: _has_id(names) and len(names) > 1))
+    names = dict.fromkeys(name for row in rows.values() for name in row.fields)
+    scores = {}
+    for name in names:
+        # An unnamed column is the row number that pandas writes.
+        if name not in ID_NAMES and not re.fullmatch(r"(unnamed:_\d+)?", name) and (column := _numbers(rows, name)):
+            scores[name] = column
+    if not scores:
+        raise UserError(f"{path} has no column of numbers besides its ids: add a column for each score.")
+    return scores
+
+
+def _numbers(rows: dict[str, Row], name: str) -> dict[str, float] | None:
+    if any(isinstance(row.fields.get(name), list | dict) for row in rows.values()):
+        return None
+    cells = {id_: row.text(name).lower().replace("\N{MINUS SIGN}", "-") for id_, row in rows.items()}
+    filled = {id_: cell for id_, cell in cells.items() if cell not in _MISSING}
+    if all(rows[id_].delimiter == ";" and "." not in cell for id_, cell in filled.items()):
+        filled = {id_: cell.replace(",", ".") for id_, cell in filled.items()}
+    # Counting "0,5" and "50%" here gets a column of them refused below, and not passed over as text.
+    numeric = sum(bool(_NUMBER.fullmatch(re.sub(r"(?<=\d)[.,'\s](?=\d)|\s*%$", "", c))) for c in filled.values())
+    if not filled or 2 * numeric < len(filled):
+        return None
+    for id_, cell in filled.items():
+        if not _NUMBER.fullmatch(cell) or math.isinf(float(cell)):
+            problem = f"{name} is {shown(rows[id_].text(name))}, which is not a plain finite number"
+            raise rows[id_].error(f"{problem}: write it like 1234.5, or leave it empty")
+    return {id_: float(filled[id_]) if id_ in filled else math.nan for id_ in rows}
+
+
+def _has_id(names: Collection[str]) -> bool:
+    return any(name in names for name in ID_NAMES)
+
+
+def _by_id(path: Path, wanted: Wanted) -> dict[str, Row]:
+    rows: dict[str, Row] = {}
+    for file in locate(path, DATA_SUFFIXES).paths:
+        for row in read_rows(file, wanted):
+            row.check()
+            if not (name := row.first(ID_NAMES)):
+                raise row.error(f"no id among {row.listing()}: add a column named id, with the questions' ids")
+            if not (id_ := row.text(name)):
+                raise row.error("the id is empty: fill it in, or remove the row")
+            if id_ in rows:
+                raise row.error(f"the id {shown(id_)} is also at {rows[id_].where}: keep one row per question")
+            rows[id_] = row
+    if not rows:
+        raise UserError(f"{path} has no rows: give a file with a row per question.")
+    return rows

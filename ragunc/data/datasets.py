@@ -1,0 +1,127 @@
+"""A set of questions, by name or from files, and its splits. Nothing is fetched or read until it is needed."""
+
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ragunc.data.catalogue import DEMO, QUESTION_SETS, QuestionSet
+from ragunc.data.config import DatasetConfig, Kind, QuestionFormat
+from ragunc.data.readers.locate import FileSet
+from ragunc.data.readers.questions import READER_VERSION, load_questions, question_files
+from ragunc.data.records import Question
+from ragunc.data.splits import Splits, limited, split, wording
+from ragunc.errors import UserError
+from ragunc.files import file_digest
+
+
+class Dataset:
+    def __init__(self, config: DatasetConfig, cache_dir: Path, prefer: Kind) -> None:
+        self.name: str = config.name
+        self._config, self._cache_dir, self._prefer = config, cache_dir, prefer
+        self._published = QUESTION_SETS.get(config.name, QuestionSet())
+        self._warnings: list[str] = []
+        self.multi_hop = self._published.multi_hop
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """All of the evaluation file."""
+        questions = self._read(self._test_files)
+        if self._id_list:
+            listed = {question.id for question in load_questions(question_files(self._id_list))[0]}
+            questions = [question for question in questions if question.id in listed]
+            if not questions:
+                raise UserError(f"{self._id_list} lists none of the questions beside it: use dataset=file.")
+        if self._published.size not in (None, len(questions)):
+            self._warnings.append(
+                f"Read {len(questions):,} questions, and the published {self.name} has {self._published.size:,}: "
+                "results may not be comparable with the papers'."
+            )
+        return questions
+
+    @property
+    def warnings(self) -> list[str]:
+        """About the evaluation file, and about the training file once `splits` has read it."""
+        _ = self.questions
+        return list(self._warnings)
+
+    def evaluation(self, limit: int | None) -> list[Question]:
+        """For a study that trains nothing."""
+        return limited(self.questions, limit, self._config.seed)
+
+    def splits(self, limit: int | None) -> Splits:
+        whole, seed = self._whole_splits, self._config.seed
+        return Splits(limited(whole.train, limit, seed), limited(whole.test, limit, seed))
+
+    def identity(self, with_train: bool) -> dict[str, Any]:
+        """Everything that can change the questions, and no path."""
+        identity = {
+            "name": self.name,
+            "reader_version": READER_VERSION,
+            "files": self._test_files.digests(self._cache_dir),
+            "seed": self._config.seed,
+            **self._config.model_dump(mode="json", include=set(QuestionFormat.model_fields), exclude_defaults=True),
+        }
+        if self._id_list:
+            identity["id_list"] = file_digest(self._id_list, self._cache_dir)
+        if with_train and self._train_files:
+            identity["train_files"] = self._train_files.digests(self._cache_dir)
+        elif with_train:
+            identity["train_fraction"] = self._config.train_fraction
+        return identity
+
+    @cached_property
+    def _test_files(self) -> FileSet:
+        if self._config.path:
+            return question_files(self._config.path)
+        if self._published.test:
+            return question_files(self._published.test.fetch(self._cache_dir, "dataset.path"))
+        return question_files(DEMO / f"{self._config.kind or self._prefer}.jsonl")
+
+    @cached_property
+    def _train_files(self) -> FileSet | None:
+        if self._config.train_path:
+            return question_files(self._config.train_path)
+        if self._published.train and not self._config.path:
+            return question_files(self._published.train.fetch(self._cache_dir, "dataset.train_path"))
+        return None
+
+    @cached_property
+    def _id_list(self) -> Path | None:
+        if not self._published.id_list:
+            return None
+        beside = self._test_files.root / self._published.id_list
+        return beside if beside.is_file() else None
+
+    @cached_property
+    def _whole_splits(self) -> Splits:
+        test = self.questions
+        if self._train_files is None:
+            return split(test, self._config.train_fraction, self._config.seed)
+        train = self._read(self._train_files)
+        if bool(train[0].options) != bool(test[0].options):
+            raise UserError("Only one of dataset.path and dataset.train_path has options: set dataset.kind=open.")
+        trained = {wording(question) for question in train}
+        if leaked := [question.id for question in test if wording(question) in trained]:
+            self._warnings.append(
+                f"{len(leaked):,} of {len(test):,} test questions also occur in the training file (the first is "
+                f"{leaked[0]}), which can flatter a trained gate."
+            )
+        test_ids = {question.id for question in test}
+        while any(question.id in test_ids for question in train):
+            train = [replace(question, id=f"train:{question.id}") for question in train]
+        return Splits(train, test)
+
+    def _read(self, files: FileSet) -> list[Question]:
+        questions, warnings = load_questions(files, self._config, self._published.mirage_part)
+        self._warnings += warnings
+        if self._published.explained_only:
+            questions = [question for question in questions if question.explanation]
+            if not questions:
+                raise UserError(f"No question in {files.paths[0]} has an explanation: use MedMCQA's own dev.json.")
+        return questions
+
+
+def open_dataset(config: DatasetConfig, cache_dir: Path, prefer: Kind) -> Dataset:
+    """`prefer` picks the demo's questions, unless `config.kind` does."""
+    return Dataset(config, cache_dir, prefer)

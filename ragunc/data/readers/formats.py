@@ -1,0 +1,51 @@
+"""From a file to rows. The format is told from the content, since names mislead: MedMCQA's dev.json is JSON Lines."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from ragunc.data.readers.decoding import open_bytes, open_text
+from ragunc.data.readers.json_rows import json_rows
+from ragunc.data.readers.locate import suffix
+from ragunc.data.readers.rows import Row, Wanted, record_row
+from ragunc.data.readers.tables import delimited_rows
+from ragunc.errors import UserError
+
+DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".xlsx", ".xlsm")
+
+
+def read_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
+    with open_bytes(path) as stream:
+        head = stream.read(512)
+    if head.startswith(b"PAR1"):
+        return _parquet_rows(path)
+    if head.startswith(b"PK\x03\x04"):
+        from ragunc.data.readers.workbooks import workbook_rows
+
+        return workbook_rows(path, wanted)
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise UserError(f"{path} is an old or password-protected Office file: save it as a plain .xlsx.")
+    if head.startswith(b"version https://git-lfs"):
+        raise UserError(f"{path} is a Git LFS pointer and not the data: run `git lfs pull` in its repository.")
+    if head[257:262] == b"ustar":
+        raise UserError(f"{path} is a tar archive: unpack it, and give the files inside.")
+    with open_text(path) as text:
+        start = text.read(4096).lstrip()
+    if suffix(path) in (".json", ".jsonl", ".ndjson") or re.match(r'(\[\s*)?\{\s*"[^"]*"\s*:', start):
+        return json_rows(path, wanted)
+    return delimited_rows(path, wanted)
+
+
+def _parquet_rows(path: Path) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    with open_bytes(path) as stream:
+        try:
+            batches = pyarrow.parquet.ParquetFile(stream).iter_batches(batch_size=1024)
+            records = (record for batch in batches for record in batch.to_pylist(maps_as_pydicts="strict"))
+            for number, record in enumerate(records, 1):
+                record.pop("__index_level_0__", None)
+                yield record_row(path, f"row {number}", record)
+        except (pyarrow.ArrowException, OSError, ValueError, KeyError) as error:
+            raise UserError(f"{path} is a damaged or incomplete Parquet file: copy or write it again.") from error

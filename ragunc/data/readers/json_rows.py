@@ -1,0 +1,170 @@
+"""Rows from JSON Lines, which is streamed, and from the shapes in which one JSON document holds records."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from ragunc.data.readers.decoding import open_text
+from ragunc.data.readers.rows import (
+    ID_NAMES,
+    MAX_DEPTH,
+    MAX_RECORD_CHARACTERS,
+    TOO_DEEP,
+    TOO_LONG,
+    Row,
+    Wanted,
+    field_name,
+    record_row,
+    shown,
+)
+from ragunc.errors import UserError
+
+MAX_DOCUMENT_CHARACTERS = 1_000_000_000
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {shown(key)} occurs twice in one object: keep one")
+    return record
+
+
+# Decimals stay as written, so that the answer 3.10 does not become 3.1. NaN is how pandas writes a missing value.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_unique_keys, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word
+)
+
+
+def json_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
+    with open_text(path) as stream:
+        lines = _is_lines(stream)
+        stream.seek(0)
+        yield from _line_rows(path, stream) if lines else _document_rows(path, stream, wanted)
+
+
+def _is_lines(stream: IO[str]) -> bool:
+    """Whether either of the first two lines is a whole record, and more follow. The other may be damaged."""
+    lines = (line for line in iter(lambda: stream.readline(MAX_RECORD_CHARACTERS), "") if line.strip())
+    first, second = next(lines, ""), next(lines, "")
+    if not second or not first.lstrip().startswith("{") or not first.strip("{ \t\n"):
+        return False
+    for line in (first, second):
+        try:
+            return bool(_values(line))
+        except ValueError:
+            continue
+    return False
+
+
+def _line_rows(path: Path, stream: IO[str]) -> Iterator[Row]:
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_RECORD_CHARACTERS:
+            raise UserError(f"{path}, line {number}: {TOO_LONG}.")
+        try:
+            records = _values(line)
+        except ValueError as error:
+            yield Row(path, f"line {number}", {}, fault=_explained(error))
+        else:
+            yield from (record_row(path, f"line {number}", record) for record in records)
+
+
+def _document_rows(path: Path, stream: IO[str], wanted: Wanted) -> Iterator[Row]:
+    text = stream.read(MAX_DOCUMENT_CHARACTERS + 1)
+    if len(text) > MAX_DOCUMENT_CHARACTERS:
+        raise UserError(f"{path} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters: use JSON Lines.")
+    try:
+        values = _values(text)
+    except ValueError as error:
+        line = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise UserError(f"{path}{line}: {_explained(error)}.") from error
+    content = values[0] if len(values) == 1 else values
+    if not isinstance(content, list | dict):
+        raise UserError(f"{path} holds no records: write a list of objects.")
+    yield from _rows(path, content, wanted, part=None)
+
+
+def _rows(path: Path, content: list[Any] | dict[str, Any], wanted: Wanted, part: str | None) -> Iterator[Row]:
+    within = f"{part} " if part else ""
+    if isinstance(content, list):
+        for number, record in enumerate(content, 1):
+            yield record_row(path, f"{within}record {number}", record, part)
+    elif wanted.recognises([field_name(key) for key in content]):
+        yield from (record_row(path, f"{within}record {n}", r, part) for n, r in enumerate(_columns(content), 1))
+    elif part is None and (groups := _groups(content, wanted)):
+        for key, group in groups.items():
+            yield from _rows(path, group, wanted, key)
+    else:
+        for key, value in content.items():
+            if isinstance(value, dict):
+                row = record_row(path, f"{within}key {shown(key)}", value, part)
+                yield row if row.first(ID_NAMES) else replace(row, fields={"id": key, **row.fields})
+            else:
+                yield Row(path, f"{within}key {shown(key)}", {"id": key, "answer": value}, part=part, bare=True)
+
+
+def _columns(content: dict[str, Any]) -> list[dict[str, Any]]:
+    """The records of an object of columns, as pandas and `datasets` write them. Any other object is one record."""
+    columns = list(content.values())
+    if all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return [{name: column[key] for name, column in content.items()} for key in columns[0]]
+    if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return [dict(zip(content, values, strict=True)) for values in zip(*columns, strict=True)]
+    return [content]
+
+
+def _groups(content: dict[str, Any], wanted: Wanted) -> dict[str, Any]:
+    """The members that hold the records, as SQuAD's "data" and each of MIRAGE's sets do."""
+    groups = {}
+    for key, member in content.items():
+        items = list(member.values()) if isinstance(member, dict) else member
+        if items and isinstance(items, list) and all(isinstance(item, dict) for item in items):
+            groups[key] = member
+    if wanted.sheet is not None and groups:
+        if wanted.sheet not in groups:
+            raise UserError(
+                f"No part is named {shown(wanted.sheet)}: set {wanted.sheet_key}= to one of {list(groups)}."
+            )
+        return {wanted.sheet: groups[wanted.sheet]}
+    return groups
+
+
+def _values(text: str) -> list[Any]:
+    """Every JSON value in the text. There are several where files with no final newline were joined."""
+    values, position = [], _after_space(text, 0)
+    while position < len(text):
+        try:
+            value, end = _DECODER.raw_decode(text, position)
+        except RecursionError:
+            raise ValueError(TOO_DEEP) from None
+        values.append(value)
+        position = _after_space(text, end)
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        level = values
+        for _ in range(MAX_DEPTH):
+            members = (outer.values() if isinstance(outer, dict) else outer for outer in level)
+            level = [
+                inner
+                for member in members
+                if not isinstance(member, str | int | None)
+                for inner in member
+                if isinstance(inner, list | dict)
+            ]
+        if level:
+            raise ValueError(TOO_DEEP)
+    return values
+
+
+def _after_space(text: str, position: int) -> int:
+    return match.end() if (match := _SPACE.match(text, position)) else position
+
+
+def _explained(error: ValueError) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON at column {error.colno} ({error.msg.removesuffix(' at')}): mend it"
+    return str(error)

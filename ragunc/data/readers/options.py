@@ -1,0 +1,94 @@
+"""A question's options, from columns, a list or an object, and without any "A." in front."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ragunc.data.readers.literals import unpacked
+from ragunc.data.readers.rows import Row, shown
+from ragunc.data.records import LETTERS
+
+_LIST_NAMES = ("options", "choices", "answer_choices", "answer_options", "alternatives", "question.choices")
+_COLUMN = re.compile(r"((?:option|choice|answer|opt|op|alternative|ending)s?[_.]?|)\(?([a-z]|\d{1,3})[.)]?")
+_PREFIX = re.compile(r"\(?([A-Za-z])(?:[.:]\s+|\)\s*|\s+-\s+)(.+)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Options:
+    texts: tuple[str, ...]
+    keys: tuple[str, ...]
+    """What the file calls each option, in capitals: its letter, unless an object gives other keys."""
+
+
+def option_columns(row: Row) -> tuple[str, ...]:
+    """The one field that lists the options, a column for each, or nothing for an open question."""
+    if name := row.first(_LIST_NAMES):
+        return (name,)
+    families: dict[str, dict[int, str]] = {}
+    for name in row.fields:
+        if match := _COLUMN.fullmatch(name):
+            stem, mark = match.groups()
+            # answer_1 and answer_2 may as well be the accepted answers of an open question.
+            if not (mark.isdecimal() and stem.startswith("answer")):
+                place = int(mark) if mark.isdecimal() else LETTERS.index(mark.upper()) + 1
+                families.setdefault(stem, {})[place] = name
+    for stem, family in families.items():
+        start = 0 if 0 in family else 1
+        # A lone "q" beside A to D is the question.
+        places = sorted(place for place in family if stem or family[place] != "q" or place - 1 in family)
+        if len(places) > 1 and places[0] == start:
+            if places != list(range(start, start + len(places))):
+                found = ", ".join(family[place] for place in places)
+                raise row.error(f"the option columns {found} have a gap: list them in dataset.columns.options=[...]")
+            return tuple(family[place] for place in places)
+    return ()
+
+
+def read_options(row: Row, columns: tuple[str, ...]) -> Options | None:
+    """None where the row leaves them all empty."""
+    if len(columns) > 1:
+        keys, values = None, [row.get(name) for name in columns]
+    else:
+        keys, values = _listed(row, columns[0])
+    texts = [row.as_text(value, "an option") for value in values]
+    while texts and not texts[-1]:
+        texts.pop()
+    if not texts:
+        return None
+    if len(texts) > len(LETTERS):
+        raise row.error(f"{len(texts):,} options are over the limit of {len(LETTERS)}: remove some")
+    if "" in texts:
+        raise row.error(f"option {LETTERS[texts.index('')]} is empty and a later one is not: fill it in")
+    if len(texts) < 2:
+        raise row.error(f"{shown(texts[0])} is the only option: give two or more, as a list or in a column each")
+    prefixed = [match for text in texts if (match := _PREFIX.fullmatch(text))]
+    letters = [match[1].upper() for match in prefixed]
+    if sorted(letters) == list(LETTERS[: len(texts)]):
+        # Shuffled letters leave it open whether the answer B is the second option or the one that begins "B.".
+        if letters != sorted(letters):
+            raise row.error(f"the options are lettered {', '.join(letters)}: put them in order")
+        texts = [match[2] for match in prefixed]
+    return Options(tuple(texts), tuple((keys or LETTERS)[: len(texts)]))
+
+
+def _listed(row: Row, name: str) -> tuple[list[str] | None, list[Any]]:
+    value = unpacked(row.get(name))
+    if isinstance(value, list) and value and all(isinstance(item, dict) and "text" in item for item in value):
+        value = {"text": [item["text"] for item in value], "label": [item.get("label") for item in value]}
+    if isinstance(value, list):
+        return None, value
+    if not isinstance(value, dict):
+        text = row.as_text(value, name)
+        return None, text.split("\n" if "\n" in text else "|")
+    keys, values = list(value), list(value.values())
+    if isinstance(value.get("text"), list):
+        keys, values = value.get("label") or [], value["text"]
+        if not isinstance(keys, list) or all(key is None for key in keys):
+            return None, values
+    keys = [row.as_text(key, "an option's key").strip("().").upper() for key in keys]
+    if not len(set(keys)) == len(keys) == len(values):
+        raise row.error(f"the options' keys {shown(keys)} do not name one option each: letter them A, B, C")
+    pairs = list(zip(keys, values, strict=True))
+    if all(key.isdecimal() or len(key) == 1 for key in keys):
+        pairs.sort(key=lambda pair: (len(pair[0]), pair[0]))
+    return [key for key, _ in pairs], [text for _, text in pairs]

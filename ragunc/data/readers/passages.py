@@ -1,0 +1,154 @@
+"""From rows and documents to passages, streamed: memory grows by eight bytes a passage."""
+
+import re
+import warnings
+from array import array
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+
+from ragunc.data.config import PassageColumns, PassageFormat
+from ragunc.data.readers.documents import DOCUMENT_SUFFIXES, read_document
+from ragunc.data.readers.formats import DATA_SUFFIXES, read_rows
+from ragunc.data.readers.locate import FileSet, locate, suffix
+from ragunc.data.readers.rows import Row, RowError, Wanted, field_name, shown, skipped_warning
+from ragunc.data.records import Passage
+from ragunc.errors import UserError
+
+READER_VERSION = 1
+"""Raised whenever the same files would give other passages."""
+
+_ID_NAMES = ("id", "_id", "passage_id", "doc_id", "docid", "document_id", "pid")
+_TITLE_NAMES = ("title", "heading")
+# MedRAG's `contents` is its `content` with the title in front.
+_TEXT_NAMES = (
+    "text", "content", "contents", "passage", "passage_text", "paragraph_text", "paragraph", "page_content", "body",
+    "document", "abstract",
+)  # fmt: skip
+_FLASHRAG_TITLE = re.compile(r'"([^\n]*)"\n(.+)', re.DOTALL)
+
+
+def read_passages(
+    path: str | Path, *, columns: Mapping[str, str] | None = None, sheet: str | None = None, skip_bad_rows: bool = False
+) -> Iterator[Passage]:
+    """The passages in a file, folder or glob. The options are those of the `corpus` config, by the same names."""
+    form = PassageFormat.model_validate({"columns": columns or {}, "sheet": sheet, "skip_bad_rows": skip_bad_rows})
+    files = passage_files(Path(path))
+    notes = list(files.warnings)
+    yield from stream_passages(files, form, notes)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+
+
+def passage_files(path: Path) -> FileSet:
+    files = locate(path, (*DATA_SUFFIXES, *DOCUMENT_SUFFIXES))
+    if {files.root / "corpus.jsonl", files.root / "queries.jsonl"} <= set(files.paths):  # BEIR
+        return FileSet(files.root, (files.root / "corpus.jsonl",))
+    documents = [file for file in files.paths if suffix(file) in DOCUMENT_SUFFIXES]
+    tables = tuple(file for file in files.paths if suffix(file) not in DOCUMENT_SUFFIXES)
+    if tables and all(file.stem.lower() in ("readme", "license") for file in documents):
+        return replace(files, paths=tables, named=len(tables) > 1)
+    return replace(files, named=bool(documents))
+
+
+def stream_passages(files: FileSet, form: PassageFormat, left_out: list[str]) -> Iterator[Passage]:
+    """Adds a warning to `left_out` for whatever it passes over."""
+    hashes, next_check = array("q"), 1024
+    for _, passage in _located(files, form, left_out):
+        hashes.append(hash(passage.id))
+        if len(hashes) == next_check:
+            _refuse_duplicates(hashes, files, form)
+            next_check *= 4
+        yield passage
+    if not hashes:
+        reason = left_out[0] if left_out else "Give a file with a row for each, or a folder of documents."
+        raise UserError(f"{files.paths[0] if len(files.paths) == 1 else files.root} has no passages. {reason}")
+    _refuse_duplicates(hashes, files, form)
+
+
+def _refuse_duplicates(hashes: "array[int]", files: FileSet, form: PassageFormat) -> None:
+    """A set of Wikipedia's ids would take 2 GB, so only hashes are kept, and a repeat is found by reading again."""
+    import numpy as np
+
+    ordered = np.sort(np.frombuffer(hashes, dtype=np.int64))
+    if not (suspects := set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())):
+        return
+    places: dict[str, str] = {}
+    for where, passage in islice(_located(files, form, []), len(hashes)):
+        if passage.id in places:
+            raise UserError(
+                f"{where}: the id {shown(passage.id)} is also at {places[passage.id]}: "
+                "give each passage its own, or remove the ids to have them numbered."
+            )
+        if hash(passage.id) in suspects:
+            places[passage.id] = where
+
+
+def _located(files: FileSet, form: PassageFormat, left_out: list[str]) -> Iterator[tuple[str, Passage]]:
+    among_documents = len(files.paths) > 1 and any(suffix(path) in DOCUMENT_SUFFIXES for path in files.paths)
+    examples: list[str] = []
+    skipped = 0
+    for path in files.paths:
+        try:
+            if suffix(path) in DOCUMENT_SUFFIXES:
+                yield str(path), Passage(files.name(path), *read_document(path))
+                continue
+            rows = _rows(path, form)
+        except UserError as error:
+            if not among_documents:
+                raise
+            left_out.append(f"Not read: {error}")
+            continue
+        for number, row in enumerate(rows, 1):
+            try:
+                passage = _passage(row, form.columns)
+            except RowError as error:
+                if not form.skip_bad_rows:
+                    raise UserError(f"{error} To leave out such rows, set corpus.skip_bad_rows=true.") from None
+                skipped += 1
+                if len(examples) < 3:
+                    examples.append(str(error))
+            else:
+                yield row.where, passage if passage.id else replace(passage, id=files.made_id(path, number))
+    if skipped:
+        left_out.append(skipped_warning(examples, skipped))
+
+
+def _rows(path: Path, form: PassageFormat) -> Iterator[Row]:
+    """Refuses at once a file that is not one of passages."""
+    rows = read_rows(path, Wanted(lambda names: _is_passage_record(names, form.columns), form.sheet, "corpus.sheet"))
+    top = list(islice(rows, 100))
+    if sound := [row for row in top if not row.fault]:
+        first = sound[0]
+        for key, name in form.columns.model_dump(exclude_none=True).items():
+            if not any(row.has(field_name(name)) for row in sound):
+                raise UserError(
+                    f"{first.where}: no field {shown(name)} among {first.listing()}: correct corpus.columns.{key}."
+                )
+        if not form.columns.text and not any(row.first(_TEXT_NAMES) for row in sound):
+            raise UserError(
+                f"{first.where}: no text among {first.listing()}: "
+                "name its column, or number it if there is no header, with corpus.columns.text=."
+            )
+    return chain(top, rows)
+
+
+def _is_passage_record(names: Collection[str], columns: PassageColumns) -> bool:
+    if columns.text:
+        stated = field_name(columns.text)
+        return not stated.isdecimal() and (stated in names or stated.split(".")[0] in names)
+    return any(name in names for name in _TEXT_NAMES)
+
+
+def _passage(row: Row, columns: PassageColumns) -> Passage:
+    """Its id is empty if the file gives none."""
+    row.check()
+    text_field = field_name(columns.text) if columns.text else row.first(_TEXT_NAMES)
+    title = row.text(field_name(columns.title) if columns.title else row.first(_TITLE_NAMES))
+    text = row.text(text_field)
+    if not text and not title:
+        raise row.error("the passage is empty: fill it in")
+    if text_field == "contents" and not title and (titled := _FLASHRAG_TITLE.fullmatch(text)):
+        title, text = titled.groups()
+    return Passage(row.text(field_name(columns.id) if columns.id else row.first(_ID_NAMES)), title, text)

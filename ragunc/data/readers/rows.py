@@ -1,0 +1,137 @@
+"""A row: one record of any file, which knows where it came from so that a refusal can say."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ragunc.errors import UserError
+
+MAX_RECORD_CHARACTERS = 20_000_000
+MAX_DEPTH = 50
+TOO_LONG = f"a record is over the limit of {MAX_RECORD_CHARACTERS:,} characters: split it"
+TOO_DEEP = f"values are nested over the limit of {MAX_DEPTH} levels: flatten them"
+
+ID_NAMES = ("id", "_id", "qid", "question_id", "questionid", "query_id", "pubid", "uid")
+
+_ABSENT = object()
+
+
+class RowError(UserError):
+    """A fault in one row, which `skip_bad_rows` can pass over. Faults of a whole file are plain `UserError`s."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a reader is looking for, which is how a table's header and delimiter are found."""
+
+    recognises: Callable[[Collection[str]], bool]
+    """Whether a record with these field names is one."""
+    sheet: str | None = None
+    sheet_key: str | None = None
+    """The config key that chooses a sheet, if there is one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    file: Path
+    place: str
+    fields: dict[str, Any]
+    """By `field_name`."""
+    typed: bool = True
+    """Whether the format tells numbers and lists from text, as JSON and Parquet do."""
+    headerless: bool = False
+    """If so, the fields are named "1", "2" and so on."""
+    delimiter: str | None = None
+    part: str | None = None
+    """The key of the group that it is in, in a JSON file of several."""
+    bare: bool = False
+    """Whether it is an entry of an `{id: answer}` object."""
+    fault: str | None = None
+    """Why it could not be parsed."""
+
+    @property
+    def where(self) -> str:
+        return f"{self.file}, {self.place}"
+
+    def error(self, problem: str) -> RowError:
+        return RowError(f"{self.where}: {problem}.")
+
+    def check(self) -> None:
+        if self.fault:
+            raise self.error(self.fault)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """A field, or with `a.b.0` a nested one. A name applied to a list is applied to each of its items."""
+        if name in self.fields:
+            return self.fields[name]
+        if "." not in name:
+            return default
+        value: Any = self.fields
+        for step in name.split("."):
+            value = _step(value, step)
+        return default if value is _ABSENT else value
+
+    def has(self, name: str) -> bool:
+        return self.get(name, _ABSENT) is not _ABSENT
+
+    def first(self, names: Iterable[str]) -> str | None:
+        return next((name for name in names if self.has(name)), None)
+
+    def text(self, name: str | None) -> str:
+        return self.as_text(self.get(name), name) if name else ""
+
+    def as_text(self, value: Any, name: str) -> str:
+        if isinstance(value, str):
+            if len(value) > MAX_RECORD_CHARACTERS:
+                raise self.error(TOO_LONG)
+            try:
+                value.encode()
+            except UnicodeEncodeError:
+                raise self.error(f"{name} holds half of a Unicode surrogate pair: remove that escape") from None
+            return value.replace("\r\n", "\n").strip()
+        if isinstance(value, list | tuple | dict | bytes):
+            raise self.error(f"{name} is {shown(value)}, where one text should be: use a field that holds text")
+        if isinstance(value, float):
+            return "" if value != value else repr(value).removesuffix(".0")
+        return "" if value is None else str(value)
+
+    def listing(self) -> str:
+        """The field names, or the cells if there are none, for a message."""
+        return shown(list(self.fields.values() if self.headerless else self.fields), 160)
+
+
+@lru_cache(maxsize=4096)
+def field_name(name: str) -> str:
+    """ "Question Text:" and "question-text" are both question_text."""
+    return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip().rstrip(":*").strip().casefold())
+
+
+def record_row(file: Path, place: str, record: Any, part: str | None = None) -> Row:
+    if not isinstance(record, dict):
+        return Row(file, place, {}, fault=f"{shown(record)} is not a record: write an object with named fields")
+    fields = {field_name(key): value for key, value in record.items()}
+    fault = "two fields differ only in case or spacing: rename one" if len(fields) < len(record) else None
+    return Row(file, place, fields, part=part, fault=fault)
+
+
+def shown(value: Any, width: int = 60) -> str:
+    text = repr(value)
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def skipped_warning(errors: list[str], count: int) -> str:
+    return f"Skipped {count:,} bad row{'s' * (count != 1)}. {' '.join(errors[:3])}{' ...' * (count > 3)}"
+
+
+def _step(value: Any, step: str) -> Any:
+    if isinstance(value, dict):
+        return next((inner for key, inner in value.items() if field_name(str(key)) == step), _ABSENT)
+    if not isinstance(value, list):
+        return _ABSENT
+    if step.isdecimal():
+        return value[int(step)] if int(step) < len(value) else _ABSENT
+    found = [_step(item, step) for item in value]
+    return _ABSENT if any(item is _ABSENT for item in found) else found

@@ -1,0 +1,112 @@
+"""Rows from a table of text cells: finding its header, and for CSV and TSV its delimiter."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+from ragunc.data.readers.decoding import open_text
+from ragunc.data.readers.locate import suffix
+from ragunc.data.readers.rows import MAX_RECORD_CHARACTERS, TOO_LONG, Row, Wanted, field_name, shown
+from ragunc.errors import UserError
+
+HEADER_SEARCH_ROWS = 30
+_SAMPLE_CHARACTERS = 2**20
+
+Line = tuple[int, list[str]]
+"""A row's number as a spreadsheet shows it, and its cells."""
+
+
+def header_position(lines: Iterable[Line], wanted: Wanted) -> int | None:
+    """The first line that names the wanted columns. Lines above it are a title."""
+    headers = [
+        (position, [field_name(cell) for cell in cells if cell.strip() and len(cell) < 200])
+        for position, (_, cells) in enumerate(islice(lines, HEADER_SEARCH_ROWS))
+    ]
+    found = [(position, names) for position, names in headers if wanted.recognises(names)]
+    # A title can be one word that is also a column's name.
+    return next((position for position, names in found if len(names) > 1), found[0][0] if found else None)
+
+
+def table_rows(path: Path, lines: Iterable[Line], wanted: Wanted, delimiter: str | None = None) -> Iterator[Row]:
+    filled = (line for line in lines if any(cell.strip() for cell in line[1]))
+    top = list(islice(filled, HEADER_SEARCH_ROWS))
+    position = header_position(top, wanted)
+    if position is None:
+        for number, cells in chain(top, filled):
+            fields = {str(column): cell for column, cell in enumerate(cells, 1)}
+            yield Row(path, f"row {number}", fields, typed=False, headerless=True, delimiter=delimiter)
+        return
+    names = [field_name(cell) for cell in top[position][1]]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise UserError(f"{path}, row {top[position][0]}: two columns are named {shown(repeated[0])}: rename one.")
+    width = max(column for column, name in enumerate(names, 1) if name)
+    for number, cells in chain(top[position + 1 :], filled):
+        if len(cells[0]) < 200 and field_name(cells[0]) == names[0] and [field_name(c) for c in cells] == names:
+            continue  # The header again, where files were joined.
+        fault = None
+        if delimiter and any(cell.strip() for cell in cells[width:]):
+            fault = f"{len(cells)} cells under {width} column names: put quotes around text that holds {delimiter!r}"
+        padded = chain(cells, [""] * (width - len(cells)))
+        fields = {name: cell for name, cell in zip(names, padded, strict=False) if name}
+        yield Row(path, f"row {number}", fields, typed=False, delimiter=delimiter, fault=fault)
+
+
+def delimited_rows(path: Path, wanted: Wanted) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_CHARACTERS))
+    with open_text(path) as stream:
+        sample = stream.read(_SAMPLE_CHARACTERS)
+        stream.seek(0)
+        if declared := re.match(r'"?sep=(.)"?\n', sample):
+            delimiter = declared[1]
+            stream.readline()
+        else:
+            delimiter = max("\t,;|" if suffix(path) == ".tsv" else ",;\t|", key=lambda d: _fit(sample, d, wanted))
+        yield from table_rows(path, _lines(path, stream, delimiter, _is_quoted(sample, delimiter)), wanted, delimiter)
+
+
+def _fit(sample: str, delimiter: str, wanted: Wanted) -> tuple[int, float]:
+    """How many columns the header has with this delimiter; failing a header, how many rows agree on a width."""
+    rows = (cells for cells in csv.reader(io.StringIO(sample), delimiter=delimiter) if "".join(cells).strip())
+    top = list(enumerate(islice(rows, HEADER_SEARCH_ROWS)))
+    position = header_position(top, wanted)
+    if position is not None:
+        # Under a lone column name, a comma or semicolon is likelier to be in the text than a tab is.
+        return len(top[position][1]), delimiter == "\t"
+    widths = Counter(len(cells) for _, cells in top if len(cells) > 1)
+    return 0, max(widths.values(), default=0) / max(len(top), 1) + 0.01 * (delimiter == "\t")
+
+
+def _is_quoted(sample: str, delimiter: str) -> bool:
+    """Many TSV files use no quoting, so that a cell can begin with a quotation."""
+    if delimiter != "\t":
+        return True
+    try:
+        for _ in csv.reader(io.StringIO(sample), delimiter=delimiter, strict=True):
+            pass
+    except csv.Error as error:
+        return "end of data" in str(error)
+    return True
+
+
+def _lines(path: Path, stream: IO[str], delimiter: str, quoted: bool) -> Iterator[Line]:
+    number = 0
+
+    def bounded() -> Iterator[str]:
+        while line := stream.readline(MAX_RECORD_CHARACTERS + 1):
+            if len(line) > MAX_RECORD_CHARACTERS:
+                raise UserError(f"{path}, row {number + 1}: {TOO_LONG}.")
+            yield line
+
+    quote = '"' if quoted else None
+    reader = csv.reader(bounded(), delimiter=delimiter, quotechar=quote, strict=True, skipinitialspace=True)
+    try:
+        for number, cells in enumerate(reader, 1):
+            yield number, cells
+    except csv.Error as error:
+        problem = 'a quoted cell does not end where it should: close it, and write a quote inside it as ""'
+        raise UserError(f"{path}, row {number + 1}: {TOO_LONG if 'limit' in str(error) else problem}.") from error
