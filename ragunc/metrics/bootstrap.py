@@ -54,8 +54,8 @@ class Bootstrap:
         self._n, self._seed = n, seed
         self._kept = list(self._blocks()) if n * ROUNDS <= MAX_WEIGHTS_IN_MEMORY else None
         self._total = self.draws(lambda weights: weights.sum(axis=1))
-        self.unseen_weight = np.random.default_rng([seed, 1]).standard_exponential(ROUNDS)
-        self.unseen_share = self.unseen_weight / (self.unseen_weight + self._total)
+        self._unseen = np.random.default_rng([seed, 1]).standard_exponential(ROUNDS)
+        self.unseen_share = self._unseen / (self._unseen + self._total)
 
     def draws(self, statistic: Callable[[Floats], Floats]) -> Floats:
         """`statistic` takes positive weights, a row per round and a column per question, and gives a row per round."""
@@ -72,8 +72,14 @@ class Bootstrap:
             return UNDEFINED
         table = np.column_stack([np.where(known, values, 0.0), known])
         total, weight = self.draws(lambda weights: weights @ table).T
-        low, high = ((total + self.unseen_weight * bound) / (weight + self.unseen_weight) for bound in bounds)
+        low, high = ((total + self._unseen * bound) / (weight + self._unseen) for bound in bounds)
         return estimate(float(values[known].mean()), low, high, bounds)
+
+    def around(self, value: float, draws: Floats, bounds: Bounds, questions: int) -> Estimate:
+        """For a statistic that is not a mean: the unseen question pulls on it as on a mean over `questions`."""
+        pull = self._unseen / (self._unseen + questions)
+        low, high = (draws + pull * (bound - draws) for bound in bounds)
+        return estimate(value, low, high, bounds)
 
     def _blocks(self) -> Iterator[Floats]:
         generator = np.random.default_rng([self._seed, 0])
