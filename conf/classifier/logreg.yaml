@@ -1,0 +1,3 @@
+# Logistic regression on the standardised scores.
+name: logreg
+folds: 5

@@ -1,0 +1,4 @@
+# A decision tree.
+name: tree
+max_depth: 3
+folds: 5

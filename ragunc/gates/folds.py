@@ -1,0 +1,22 @@
+"""Splits for cross-validation, which depend on neither the outcomes nor the order of the questions."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ragunc.metrics.inputs import Indices
+
+
+def split(groups: Sequence[str], folds: int, seed: int) -> list[tuple[Indices, Indices]]:
+    """Each fold's training rows and held-out rows. Rows of one group stay together, so few groups mean fewer folds."""
+    shuffled = sorted(set(groups), key=lambda group: hashlib.sha256(repr((seed, str(group))).encode()).digest())
+    fold_of = {group: position % folds for position, group in enumerate(shuffled)}
+    fold = np.array([fold_of[group] for group in groups])
+    return [(np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in np.unique(fold)]
+
+
+def few_folds_warnings(found: int, wanted: int) -> tuple[str, ...]:
+    if found == wanted:
+        return ()
+    return (f"Only {found} distinct questions for {wanted} folds: each is held out alone.",)

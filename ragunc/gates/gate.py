@@ -1,0 +1,62 @@
+"""A fitted gate. It is plain data, and its methods take scores alone, so no outcome can reach a decision."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ragunc.gates.config import ClassifierName
+from ragunc.gates.outcomes import Features
+from ragunc.gates.predictors import Predictor
+from ragunc.gates.scaling import Scale, raw_table, standardised, unscored
+from ragunc.metrics.inputs import Flags, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FittedGate:
+    classifier: ClassifierName
+    """For `best`, the one that it chose."""
+    names: tuple[str, ...]
+    scales: dict[str, Scale]
+    """For the scores that varied in training. The predictor reads these alone, in this order."""
+    sign: int
+    """-1 if a single score was found to rise with certainty, and so is negated; otherwise 1."""
+    predictor: Predictor
+    importances: dict[str, float]
+    """For several scores, the absolute coefficients of a logistic regression on their standardised values."""
+    warnings: tuple[str, ...]
+    """About the training questions. For others, see `score_warnings`."""
+
+    def retrieve(self, features: Features) -> Flags:
+        """A question with no score retrieves, since nothing says that the model knows the answer."""
+        probability = self._probability(features)
+        return np.isnan(probability) | (probability > 0.5)
+
+    def uncertainty(self, features: Features) -> Floats:
+        """A single score itself, or for several the classifier's probability. NaN for a question with no score."""
+        if len(self.names) == 1:
+            return self.sign * raw_table(features, self.names)[:, 0]
+        return self._probability(features)
+
+    def score_warnings(self, features: Features) -> tuple[str, ...]:
+        """Counts the questions whose decision rests on a rule for NaN or infinite scores."""
+        return non_finite_warnings(features, tuple(self.scales) or self.names, "questions", "they retrieve")
+
+    def _probability(self, features: Features) -> Floats:
+        missing = unscored(features, tuple(self.scales) or self.names)
+        table = self.sign * standardised(features, self.scales) if self.scales else np.empty((len(missing), 0))
+        return np.where(missing, np.nan, self.predictor.probability(table))
+
+
+def non_finite_warnings(features: Features, names: tuple[str, ...], rows: str, unscored_rule: str) -> tuple[str, ...]:
+    table, missing = raw_table(features, names), unscored(features, names)
+    cases = [
+        (np.isnan(table) & missing[:, None], "no score (NaN)", unscored_rule),
+        (np.isnan(table) & ~missing[:, None], "some NaN scores", "each is read as its training median"),
+        (np.isinf(table), "infinite scores", "each is read as its highest or lowest finite training value"),
+    ]
+    return tuple(
+        f"{cells.any(axis=1).sum()} of {len(table)} {rows} have {what} "
+        f"in {', '.join(np.compress(cells.any(axis=0), names))}: {rule}."
+        for cells, what, rule in cases
+        if cells.any()
+    )
