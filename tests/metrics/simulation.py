@@ -1,9 +1,8 @@
 """Models whose true calibration is known, and how often the intervals cover it.
 
-`python -m tests.metrics.simulation` prints the tables of docs/metrics.md.
+`python -m tests.metrics.simulation` prints the figures of docs/metrics.md.
 """
 
-import sys
 from functools import cache
 from typing import NamedTuple
 
@@ -114,14 +113,20 @@ PAIRS = [
 
 
 def main(trials):
-    print("| Models | " + " | ".join(f"{metric}, n={n}" for metric in METRICS for n in SIZES) + " |")
-    for models in SINGLES + PAIRS:
-        results = [simulate(models, metric, n, trials) for metric in METRICS for n in SIZES]
-        name = " - ".join(f"{model.shape} {model.ece}" for model in models)
-        print(f"| {name} | " + " | ".join("{:.3f} / {:.2f} / {:.2f}".format(*each) for each in results) + " |")
+    for cases in (SINGLES, PAIRS):
+        for metric in METRICS:
+            for n in SIZES:
+                results = {models: simulate(models, metric, n, trials) for models in cases}
+                coverage, width, _ = np.transpose(list(results.values()))
+                print(f"{metric}, n={n}: coverage {coverage.mean():.3f}, least {coverage.min():.3f}", end=", ")
+                print(f"width {width.mean():.3f}")
+                for models, result in results.items():
+                    name = " minus ".join(f"{model.shape} {model.ece}" for model in models)
+                    print("    {}: coverage {:.3f}, width {:.3f}, excludes zero {:.2f}".format(name, *result))
     for n in SIZES:
-        print(f"Percentile bootstrap, over 0.03, n={n}:", simulate(SINGLES[3], "ece", n, trials, percentile).coverage)
+        result = simulate((Model("over", 0.03),), "ece", n, trials, percentile)
+        print(f"percentile bootstrap, ece, n={n}, over 0.03: coverage {result.coverage:.3f}")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)
+    main(trials=300)
