@@ -18,8 +18,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.
 
 def read_answers(path: str | Path) -> dict[str, str]:
     """From `{id: answer}` JSON, or from records with an id and an answer. An empty answer stays empty."""
-    wanted = Wanted(lambda names: _has_id(names) and any(name in names for name in _ANSWER_NAMES))
-    rows = _by_id(Path(path), wanted)
+    rows = _by_id(Path(path), Wanted(_has_id))
     present = [name for name in _ANSWER_NAMES if any(row.has(name) for row in rows.values())]
     first = next(iter(rows.values()))
     if not present:
@@ -36,7 +35,7 @@ def read_answers(path: str | Path) -> dict[str, str]:
 
 def read_scores(path: str | Path) -> dict[str, dict[str, float]]:
     """Each numeric column but the id, as a score by id. An empty cell is NaN, and a column of text is no score."""
-    rows = _by_id(Path(path), Wanted(lambda names: _has_id(names) and len(names) > 1))
+    rows = _by_id(Path(path), Wanted(lambda names: _has_id(names) and len(names) > 1, value="score"))
     names = dict.fromkeys(name for row in rows.values() for name in row.fields)
     scores = {}
     for name in names:

@@ -45,8 +45,9 @@ def _articles(tarball: Path) -> Iterator[tuple[str, list[Passage]]]:
 def article_passages(name: str, nxml: bytes) -> list[Passage]:
     """Titled `Article -- Section`, with ids `<name>_0`, `<name>_1` and so on."""
     root = ElementTree.fromstring(nxml)
-    article = _text(root.find(".//book-part-meta/title-group/title")) or _text(root.find(".//title"))
-    paragraphs = [pair for section in root.iterfind(".//body/sec") for pair in _paragraphs(section, article)]
+    article = _text(root.find(".//title"))
+    outermost = [section for parent in root.iter() if parent.tag != "sec" for section in parent.iterfind("sec")]
+    paragraphs = [pair for section in outermost for pair in _paragraphs(section, article)]
     return [Passage(f"{name}_{number}", title, text) for number, (title, text) in enumerate(paragraphs)]
 
 

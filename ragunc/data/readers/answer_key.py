@@ -89,6 +89,9 @@ def formats_of(answers: Sequence[Answer], stated: AnswerFormat | None) -> list[A
 
 
 def _mixed_formats(answers: Sequence[Answer]) -> list[AnswerFormat]:
+    for answer in answers:
+        if "text" in answer.readings and len({tuple(labels) for labels in answer.readings.values()}) > 1:
+            raise _ambiguous(answer, _FORMATS)
     indexed = [answer for answer in answers if answer.readings.keys() <= set(_INDEXES)]
     if not indexed:
         return ["letter", "text"]
@@ -110,7 +113,7 @@ def _ambiguous(answer: Answer, formats: Sequence[AnswerFormat]) -> UserError:
     meanings = " or ".join(f"option {LETTERS[answer.readings[name][0]]} (as {name})" for name in fits)
     return UserError(
         f"{answer.row.where}: the answer {shown(answer.text)} could be {meanings}: "
-        f"set dataset.answer_format={' or '.join(fits)}."
+        f"write every answer the same way, and set dataset.answer_format={' or '.join(fits)}."
     )
 
 

@@ -57,8 +57,8 @@ def _encoding(path: Path, sample: bytes) -> str:
             return encoding
     if b"\0" in sample[:1024]:
         even, odd = sample[:1024:2].count(0), sample[1:1024:2].count(0)
-        if max(even, odd) < max(4 * min(even, odd), len(sample[:1024]) / 50):
-            raise UserError(f"{path} is neither text nor a format that can be read: save it as CSV or JSON Lines.")
+        if max(even, odd) < max(4 * min(even, odd), len(sample[:1024]) / 10, 2):
+            raise UserError(f"{path} holds NUL bytes, so it is binary or damaged: save it as CSV or JSON Lines.")
         return "utf-16-le" if odd > even else "utf-16-be"
     try:
         codecs.getincrementaldecoder("utf-8")().decode(sample, final=len(sample) < _SAMPLE_BYTES)

@@ -93,7 +93,8 @@ def _rows(path: Path, content: list[Any] | dict[str, Any], wanted: Wanted, part:
     within = f"{part} " if part else ""
     if isinstance(content, list):
         for number, record in enumerate(content, 1):
-            yield record_row(path, f"{within}record {number}", record, part)
+            fields = {"text": record} if isinstance(record, str) else record
+            yield record_row(path, f"{within}record {number}", fields, part)
     elif wanted.recognises([field_name(key) for key in content]):
         yield from (record_row(path, f"{within}record {n}", r, part) for n, r in enumerate(_columns(content), 1))
     elif part is None and (groups := _groups(content, wanted)):
@@ -105,7 +106,7 @@ def _rows(path: Path, content: list[Any] | dict[str, Any], wanted: Wanted, part:
                 row = record_row(path, f"{within}key {shown(key)}", value, part)
                 yield row if row.first(ID_NAMES) else replace(row, fields={"id": key, **row.fields})
             else:
-                yield Row(path, f"{within}key {shown(key)}", {"id": key, "answer": value}, part=part, bare=True)
+                yield Row(path, f"{within}key {shown(key)}", {"id": key, wanted.value: value}, part=part, bare=True)
 
 
 def _columns(content: dict[str, Any]) -> list[dict[str, Any]]:

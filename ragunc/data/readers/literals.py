@@ -16,7 +16,7 @@ _TOKEN = re.compile(
       |(?P<word>[\w.+-]+)""",
     re.VERBOSE | re.DOTALL,
 )
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|.)", re.DOTALL)
+_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|.)", re.DOTALL)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", "'": "'", '"': '"'}
 _WORDS = {"True": True, "False": False, "None": None, "nan": None}
 
@@ -30,7 +30,7 @@ def unpacked(value: Any) -> Any:
     except (ValueError, RecursionError):
         try:
             return _parse(value)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, OverflowError):
             return value
 
 

@@ -10,7 +10,7 @@ from ragunc.data.records import LETTERS
 
 _LIST_NAMES = ("options", "choices", "answer_choices", "answer_options", "alternatives", "question.choices")
 _COLUMN = re.compile(r"((?:option|choice|answer|opt|op|alternative|ending)s?[_.]?|)\(?([a-z]|\d{1,3})[.)]?")
-_PREFIX = re.compile(r"\(?([A-Za-z])(?:[.:]\s+|\)\s*|\s+-\s+)(.+)", re.DOTALL)
+_PREFIX = re.compile(r"\(?([A-Za-z])(?:[.:)\u3001\uff0e](?![A-Z]\.)|\s+-\s)\s*(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,8 @@ def option_columns(row: Row) -> tuple[str, ...]:
     for name in row.fields:
         if match := _COLUMN.fullmatch(name):
             stem, mark = match.groups()
-            # answer_1 and answer_2 may as well be the accepted answers of an open question.
-            if not (mark.isdecimal() and stem.startswith("answer")):
-                place = int(mark) if mark.isdecimal() else LETTERS.index(mark.upper()) + 1
-                families.setdefault(stem, {})[place] = name
+            place = int(mark) if mark.isdecimal() else LETTERS.index(mark.upper()) + 1
+            families.setdefault(stem, {})[place] = name
     for stem, family in families.items():
         start = 0 if 0 in family else 1
         # A lone "q" beside A to D is the question.

@@ -117,8 +117,11 @@ def _located(files: FileSet, form: PassageFormat, left_out: list[str]) -> Iterat
 
 def _rows(path: Path, form: PassageFormat) -> Iterator[Row]:
     """Refuses at once a file that is not one of passages."""
-    rows = read_rows(path, Wanted(lambda names: _is_passage_record(names, form.columns), form.sheet, "corpus.sheet"))
+    wanted = Wanted(lambda names: _is_passage_record(names, form.columns), form.sheet, "corpus.sheet", value="text")
+    rows = read_rows(path, wanted)
     top = list(islice(rows, 100))
+    if top and top[0].headerless and form.columns == PassageColumns() and (header := _likely_header(top)):
+        return (_under(header, row) for row in chain(top, rows))
     if sound := [row for row in top if not row.fault]:
         first = sound[0]
         for key, name in form.columns.model_dump(exclude_none=True).items():
@@ -126,12 +129,33 @@ def _rows(path: Path, form: PassageFormat) -> Iterator[Row]:
                 raise UserError(
                     f"{first.where}: no field {shown(name)} among {first.listing()}: correct corpus.columns.{key}."
                 )
-        if not form.columns.text and not any(row.first(_TEXT_NAMES) for row in sound):
+        if not any(row.get(_text_field(row, form.columns) or "") for row in sound):
             raise UserError(
-                f"{first.where}: no text among {first.listing()}: "
+                f"{first.where}: no text in any of {first.listing()}: "
                 "name its column, or number it if there is no header, with corpus.columns.text=."
             )
     return chain(top, rows)
+
+
+def _likely_header(rows: list[Row]) -> list[str] | None:
+    """The longest column is the text, a first column of codes the id, and one more the title."""
+    table = [list(row.fields.values()) for row in rows]
+    if any(len(cells) != len(table[0]) for cells in table):
+        return None
+    columns = list(zip(*table, strict=True))
+    header = ["title"] * len(columns)
+    if all(re.fullmatch(r"\S+", cell) and re.search(r"\d", cell) for cell in columns[0]):
+        header[0] = "id"
+    longest = max(range(len(columns)), key=lambda column: sum(map(len, columns[column])))
+    header[longest] = "text"
+    # A first row of few words may be a header in other words.
+    return header if header.count("title") < 2 and len(columns[longest][0].split()) > 3 else None
+
+
+def _under(header: list[str], row: Row) -> Row:
+    if len(row.fields) != len(header):
+        return replace(row, fault=f"{len(row.fields)} cells, where the first rows have {len(header)}: check its quotes")
+    return replace(row, fields=dict(zip(header, row.fields.values(), strict=True)))
 
 
 def _is_passage_record(names: Collection[str], columns: PassageColumns) -> bool:
@@ -141,10 +165,14 @@ def _is_passage_record(names: Collection[str], columns: PassageColumns) -> bool:
     return any(name in names for name in _TEXT_NAMES)
 
 
+def _text_field(row: Row, columns: PassageColumns) -> str | None:
+    return field_name(columns.text) if columns.text else row.first(_TEXT_NAMES)
+
+
 def _passage(row: Row, columns: PassageColumns) -> Passage:
     """Its id is empty if the file gives none."""
     row.check()
-    text_field = field_name(columns.text) if columns.text else row.first(_TEXT_NAMES)
+    text_field = _text_field(row, columns)
     title = row.text(field_name(columns.title) if columns.title else row.first(_TITLE_NAMES))
     text = row.text(text_field)
     if not text and not title:

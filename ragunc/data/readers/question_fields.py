@@ -1,5 +1,6 @@
 """Which field of a row holds what, by the user's word or by the names in common use."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ _FALLBACK_ANSWER_NAMES = (
 )  # fmt: skip
 _QUESTION_NAMES = ("question.stem", "question", "question_text", "questiontext", "questions", "query", "stem")
 _FALLBACK_QUESTION_NAMES = ("prompt", "input", "q", "text")
+_NUMBERED_ANSWER = re.compile(r"answer_?\d+")
 _EXPLANATION_NAMES = ("explanation", "exp", "rationale")
 
 
@@ -37,6 +39,8 @@ class Fields:
     options: tuple[str, ...]
     answers: tuple[str, ...]
     """The answer's field, then any others that must agree with it."""
+    aliases: tuple[str, ...]
+    """Fields with more accepted answers to an open question."""
     explanation: str | None
     gold_ids: str | None
 
@@ -46,7 +50,7 @@ def is_question_record(names: Collection[str], columns: QuestionColumns) -> bool
     if columns.question:
         stated = field_name(columns.question)
         return not stated.isdecimal() and (stated in names or stated.split(".")[0] in names)
-    answered = any(name in names for name in (*_ANSWER_NAMES, *_FALLBACK_ANSWER_NAMES, "a"))
+    answered = any(name in names for name in (*_ANSWER_NAMES, *_FALLBACK_ANSWER_NAMES, "a", "answer_1", "answer1"))
     answered = answered or (columns.answer is not None and field_name(columns.answer) in names)
     return answered and any(name in names for name in (*_QUESTION_NAMES, *_FALLBACK_QUESTION_NAMES, *ID_NAMES))
 
@@ -71,8 +75,13 @@ def fields_of(row: Row, columns: QuestionColumns) -> Fields:
     fallbacks = (*_FALLBACK_ANSWER_NAMES, *(() if options else ("a",)))
     if not answers and (answer := chosen(columns.answer, fallbacks)):
         answers = (answer,)
+    numbered = tuple(filter(_NUMBERED_ANSWER.fullmatch, row.fields))
+    # answer_1, answer_2 and so on are options beside a field that picks one, and otherwise all accepted.
+    if numbered and not answers and set(options) <= set(numbered):
+        answers, options = numbered[:1], ()
+    aliases = () if columns.answer else ("answer_aliases", "aliases", *numbered)
     explanation, gold_ids = chosen(columns.explanation, _EXPLANATION_NAMES), chosen(columns.gold_ids, GOLD_ID_NAMES)
-    return Fields(chosen(columns.id, ID_NAMES), question, options, answers, explanation, gold_ids)
+    return Fields(chosen(columns.id, ID_NAMES), question, options, answers, aliases, explanation, gold_ids)
 
 
 def answer_texts(row: Row, name: str) -> tuple[str, ...]:

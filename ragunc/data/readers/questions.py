@@ -126,8 +126,10 @@ class _Reader:
         if self.form.kind == "multiple_choice" or len(unlisted) < len(questions):
             raise row.error(f"this question has no options: add them, {remedy}")
         answers = {answer for question in questions for answer in question.answers}
-        if all(re.fullmatch(r"\(?[A-Ja-j][.)]?", answer) for answer in answers):
-            raise row.error(f"every answer is a letter, and no options are among {row.listing()}: {remedy}")
+        # Digits are suspect only beside enough other fields to hold options.
+        key = r"\(?[A-Ja-j][.)]?|[0-5]" if len(row.fields) > 3 else r"\(?[A-Ja-j][.)]?"
+        if all(re.fullmatch(key, answer) for answer in answers):
+            raise row.error(f"the answers look like keys to options, and none are among {row.listing()}: {remedy}")
         return questions
 
     @contextmanager
@@ -166,7 +168,7 @@ class _Reader:
         explanation = row.text(fields.explanation) or None
         question = Question(id_, text, explanation=explanation, gold_ids=gold_ids, gold_passages=gold_passages)
         if options is None:
-            return _Draft(row, replace(question, answers=_accepted(row, given)), {})
+            return _Draft(row, replace(question, answers=_accepted(row, given, fields.aliases)), {})
         return _Draft(row, question, {name: _key(row, name, texts, options) for name, texts in given.items()})
 
 
@@ -187,13 +189,13 @@ def _labelled(draft: _Draft, formats: list[AnswerFormat]) -> Question:
     return replace(draft.question, options=answer.options.texts, label=label, answers=(answer.options.texts[label],))
 
 
-def _accepted(row: Row, given: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+def _accepted(row: Row, given: dict[str, tuple[str, ...]], alias_fields: tuple[str, ...]) -> tuple[str, ...]:
     (name, answers), *others = given.items()
     for other_name, other in others:
         if not set(answers) & set(other):
             raise _disagreement(row, name, other_name)
-    aliases = answer_texts(row, "answer_aliases") + answer_texts(row, "aliases")
-    return tuple(dict.fromkeys(answer for texts in (*given.values(), aliases) for answer in texts))
+    aliases = [answer_texts(row, name) for name in alias_fields]
+    return tuple(dict.fromkeys(answer for texts in (*given.values(), *aliases) for answer in texts))
 
 
 def _disagreement(row: Row, first: str, second: str) -> UserError:

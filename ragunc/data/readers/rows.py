@@ -32,6 +32,8 @@ class Wanted:
     sheet: str | None = None
     sheet_key: str | None = None
     """The config key that chooses a sheet, if there is one."""
+    value: str = "answer"
+    """The field that the values of an `{id: value}` object become."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,7 @@ class Row:
     part: str | None = None
     """The key of the group that it is in, in a JSON file of several."""
     bare: bool = False
-    """Whether it is an entry of an `{id: answer}` object."""
+    """Whether it is an entry of an `{id: value}` object."""
     fault: str | None = None
     """Why it could not be parsed."""
 
@@ -105,7 +107,7 @@ class Row:
 
 @lru_cache(maxsize=4096)
 def field_name(name: str) -> str:
-    """ "Question Text:" and "question-text" are both question_text."""
+    """The same for every way to type a name: `Question Text:` and `question-text` are both `question_text`."""
     return re.sub(r"[\s-]+", "_", name.replace("\ufeff", "").strip().rstrip(":*").strip().casefold())
 
 

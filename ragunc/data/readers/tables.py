@@ -16,6 +16,7 @@ from ragunc.errors import UserError
 
 HEADER_SEARCH_ROWS = 30
 _SAMPLE_CHARACTERS = 2**20
+_NOTHING = re.compile(r"(```\w*)?")  # An empty row, or the fence around a table pasted from Markdown.
 
 Line = tuple[int, list[str]]
 """A row's number as a spreadsheet shows it, and its cells."""
@@ -33,7 +34,7 @@ def header_position(lines: Iterable[Line], wanted: Wanted) -> int | None:
 
 
 def table_rows(path: Path, lines: Iterable[Line], wanted: Wanted, delimiter: str | None = None) -> Iterator[Row]:
-    filled = (line for line in lines if any(cell.strip() for cell in line[1]))
+    filled = (line for line in lines if not _NOTHING.fullmatch("".join(line[1]).strip()))
     top = list(islice(filled, HEADER_SEARCH_ROWS))
     position = header_position(top, wanted)
     if position is None:

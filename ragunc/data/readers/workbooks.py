@@ -50,7 +50,7 @@ def _sheets(path: Path, asked_for: str | None) -> dict[str, list[Line]]:
 
 def _shown_text(cell: Any) -> str:
     value = cell.value
-    if value is None or cell.data_type == "e":
+    if value is None:
         return ""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()

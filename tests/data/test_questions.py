@@ -1,0 +1,207 @@
+"""Users' own files of questions: what is read, and what is refused."""
+
+import datetime
+import json
+import re
+
+import openpyxl
+import pytest
+
+from ragunc.data.readers import read_questions
+from ragunc.data.readers.rows import MAX_RECORD_CHARACTERS
+from ragunc.data.records import Passage, Question
+from ragunc.errors import UserError
+
+HEADER = "question,A,B,C,answer\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / ("set.csv" if isinstance(content, str | bytes) else "set.json")
+        content = content if isinstance(content, str | bytes) else json.dumps(content)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_questions(path, **options)
+
+    return read
+
+
+def lines(*answers):
+    return HEADER + "".join(f"Which?,x,y,z,{answer}\n" for answer in answers)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "labels"),
+    [
+        (lines(1, 2), {"answer_format": "zero_based"}, [1, 2]),
+        (lines(1, 2), {"answer_format": "one_based"}, [0, 1]),
+        (lines("0.0", "2.0"), {}, [0, 2]),
+        (lines("b", "Z", "Option A", "C - z"), {}, [1, 2, 0, 2]),
+        (HEADER + "Which group?,B,A,O,A\nWhich?,x,y,z,C", {}, [0, 2]),
+        (HEADER + "Which group?,B,A,O,A\nWhich?,x,y,z,z", {}, [1, 2]),
+        (HEADER + "How many?,2,3,4,2\nWhich?,x,y,z,z", {}, [0, 2]),
+        ("Question,Answer 1,Answer 2,Correct answer\nWhich?,x,y,2", {}, [1]),
+        (HEADER + "Which?,A.x,B、y,(C) z,y", {}, [1]),
+        (HEADER + "Which?,Co,CO,co,CO", {}, [1]),
+        ([{"question": "?", "choices": ["1", "2", "3"], "answer": n} for n in (0, 1)], {}, [0, 1]),
+        ([{"question": "?", "choices": {"text": ["x", "y", "z"], "label": list("123")}, "answerKey": "2"}], {}, [1]),
+        ([{"question": "?", "choices": ["x", "y"], "golden_answers": [0]}], {}, [0]),
+        ("Which is it?,x,y,B\nAnd which now?,x,y,z,C", {}, [1, 2]),
+        ("q7,Which?,x,y,B", {"columns": {"question": "2", "options": ["3", "4"], "answer": "5"}}, [1]),
+        (
+            "Frage;Wahl;Lösung\nWas?;x|y;y",
+            {"columns": {"question": "Frage", "options": "wahl", "answer": "Lösung"}},
+            [1],
+        ),
+        ('question,options,answer\nWhich?,"A) x\nB) y",y', {}, [1]),
+    ],
+)
+def test_answer_keys(read, content, options, labels):
+    assert [question.label for question in read(content, **options)] == labels
+
+
+@pytest.mark.parametrize(
+    ("content", "place", "remedy"),
+    [
+        (lines(1, 2), "row 2", "dataset.answer_format=zero_based or one_based"),
+        (lines(0, 1, 3), "row 2", "neither from 0 nor from 1"),
+        (lines(0, -1), "row 3", "unlabelled"),
+        (lines("A", "D"), "row 3", "matches none"),
+        (lines("A", "B", 3), "row 4", "matches none"),
+        (lines("A", "B. x"), "row 3", "matches none"),
+        (lines("A", '"A, B"'), "row 3", "matches none"),
+        (lines("A", ""), "row 3", "answer is empty"),
+        (lines(0) + "How many?,1,2,3,1", "row 3", "option B (as zero_based) or option A (as text)"),
+        (HEADER + "Which group?,B,A,O,A", "row 2", "dataset.answer_format=letter or text"),
+        (lines("A") + "How many?,2,3,4,2", "row 3", "write every answer the same way"),
+        (HEADER + "Which?,x,x,z,x", "row 2", "give its letter"),
+        (HEADER + "Which?,x,,z,C", "row 2", "option B is empty"),
+        (HEADER + "Well, which?,x,y,z,C", "row 2", "put quotes"),
+        (HEADER + '"Which?,x,y,z,C\nWhich?,x,y,z,C', "row 2", "close it"),
+        (lines("A") + "Who?,,,,Ada", "row 3", "no options"),
+        ("question,A,B,D,answer\nWhich?,x,y,z,B", "row 2", "gap"),
+        ("question,first,second,answer\nWhich?,x,y,B", "row 2", "dataset.columns.options="),
+        ("question,first,second,answer\nWhich?,x,y,0\nWhich?,x,y,1", "row 2", "dataset.columns.options="),
+        ("question,A,B,answer,Answer\nWhich?,x,y,A,B", "row 1", "two columns"),
+        ("question,A,B,answer_idx,answer\nWhich?,x,y,A,y", "row 2", "dataset.columns.answer="),
+        ("question,answer,ground_truth\nWho?,Ada,Bob", "row 2", "dataset.columns.answer="),
+        ("id,question,answer\n1,Who?,Ada\n1,Why?,Love", "row 3", "also at"),
+        ("id,question,answer\n1,Who?,Ada\n,Why?,Love", "row 3", "id is empty"),
+        ("Frage,Antwort\nWer war es?,Ada\nWo war es?,Hier", "row 1", "dataset.columns.question="),
+        ("q1,Which is it?,x,y,B\nq2,And which now?,x,y,A", "row 1", "dataset.columns.question="),
+        ("question,answers\nWho?,['a' 'b' ... 'z']", "row 2", "write it as JSON"),
+        ("question,answer\nКто это был?,Пушкин".encode("cp1251"), "line 2", "UTF-8"),
+        ("question,answer\nWho?,Röntgen\n".encode() + b"Where?,caf\xe9", "line 3", "UTF-8"),
+        ([{"question": "?", "options": ["x", "y"], "answer": ["A", "B"]}], "record 1", "only one option"),
+        ([{"question": "?", "options": ["B. x", "A. y"], "answer": "A"}], "record 1", "in order"),
+        ([{"question": "?", "options": list(range(27)), "answer": "A"}], "record 1", "limit of 26"),
+        ([{"question": "\ud800", "answer": "Ada"}], "record 1", "surrogate"),
+        (
+            {"train": [{"question": "?", "answer": "x"}], "test": [{"question": "?", "answer": "y"}]},
+            "",
+            "dataset.sheet=",
+        ),
+        ('{"q1": ["x"], "q1": ["y"]}', "", "occurs twice"),
+        ('{"question": "?", "answer": "x"}\n{"question": ', "line 2", "not valid JSON"),
+        pytest.param('{"question": ' + "[" * 60 + "]" * 60 + "}", "", "limit of 50 levels", id="deep"),
+        pytest.param('{"question": ' + "[" * 100_000, "", "limit of 50 levels", id="bottomless"),
+        ("", "", "no questions"),
+    ],
+)
+def test_refusals_give_the_file_the_row_and_the_remedy(read, content, place, remedy):
+    with pytest.raises(UserError, match=rf"set\.(csv|json)(, )?{place}.*{re.escape(remedy)}"):
+        read(content)
+
+
+def test_an_oversized_record_is_refused(read):
+    with pytest.raises(UserError, match="row 2: a record is over the limit"):
+        read("question,answer\nWho?," + "x" * MAX_RECORD_CHARACTERS)
+
+
+def test_skipping_is_counted_keeps_ids_and_never_settles_a_doubt(read):
+    with pytest.warns(UserWarning, match="Skipped 2 bad rows"):
+        questions = read(lines(-1, 0, "", 2), skip_bad_rows=True)
+    assert [(question.id, question.label) for question in questions] == [("2", 0), ("4", 2)]
+    for doubtful in (lines(-1, 1), lines(0, 3)):
+        with pytest.raises(UserError, match=r"dataset\.answer_format="):
+            read(doubtful, skip_bad_rows=True)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"question": "Who was it?", "answer": ["Ada", "Lovelace"]}],
+        [{"question": "Who was it?", "golden_answers": ["Ada", "Lovelace"]}],
+        [{"question": "Who was it?", "answer": "Ada", "answer_aliases": ["Lovelace"]}],
+        [{"question": "Who was it?", "answers": {"text": ["Ada", "Lovelace", "Ada"], "answer_start": [0, 4, 0]}}],
+        {"Data": [{"Question": "Who was it?", "Answer": {"Value": "Ada", "Aliases": ["Lovelace", "Ada"]}}]},
+        [{"question_text": "Who was it?", "answers_objects": [{"number": "", "spans": ["Ada", "Lovelace"]}]}],
+        {"question": {"0": "Who was it?"}, "answers": {"0": ["Ada", "Lovelace"]}},
+        "question,reference\nWho was it?,['Ada' 'Lovelace']",
+        "question,answers\nWho was it?,Ada | Lovelace",
+        "question,answer 1,answer 2\nWho was it?,Ada,Lovelace",
+        "Who was it?\t['Ada', 'Lovelace']",
+    ],
+)
+def test_layouts_of_open_answers(read, content):
+    assert read(content) == [Question("1", "Who was it?", answers=("Ada", "Lovelace"))]
+
+
+def test_text_stays_text(read):
+    assert read('question\tanswer\n"Hi" is what?\t[1, 2]') == [Question("1", '"Hi" is what?', answers=("[1, 2]",))]
+    assert read('{"question": "Which?", "answer": 3.10}')[0].answers == ("3.10",)
+
+
+def test_nested_columns_and_a_misspelt_one(read):
+    records = [{"turns": [{"say": "Who?"}], "gold": {"Names": [{"full": "Ada"}, {"full": "A. L."}]}}]
+    columns = {"question": "turns.0.say", "answer": "gold.names.full"}
+    assert read(records, columns=columns) == [Question("1", "Who?", answers=("Ada", "A. L."))]
+    with pytest.raises(UserError, match=r"no field 'nid'.*dataset\.columns\.id"):
+        read(records, columns={**columns, "id": "nid"})
+
+
+def test_kind(read):
+    assert read(lines("B"), kind="open") == [Question("1", "Which?", answers=("y",))]
+    with pytest.raises(UserError, match="no options"):
+        read("question,answer\nWho?,Ada", kind="multiple_choice")
+
+
+def test_hub_hotpotqa_has_its_supporting_paragraphs(read):
+    context = {"title": ["T", "U"], "sentences": [["One."], ["Two.", " Three."]]}
+    facts = {"title": ["U", "U"], "sent_id": [0, 1]}
+    [question] = read([{"id": "h", "question": "?", "answer": "x", "context": context, "supporting_facts": facts}])
+    assert question.gold_passages == (Passage("h:gold-0", "U", "Two. Three."),)
+
+
+def test_beir_gives_the_judged_queries_and_their_gold(tmp_path):
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "qrels/test.tsv").write_text("query-id\tcorpus-id\tscore\nb\td1\t1\nb\td2\t0\n")
+    queries = [{"_id": id_, "text": "Who?", "metadata": {"answer": "Ada"}} for id_ in "ab"]
+    (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, queries)))
+    assert read_questions(tmp_path) == [Question("b", "Who?", answers=("Ada",), gold_ids=("d1",))]
+
+
+def test_a_glob_settles_each_file_alone_and_warns_of_mixed_splits(tmp_path):
+    (tmp_path / "train.csv").write_text(lines(0, 1))
+    (tmp_path / "test.csv").write_text(lines(1, 3))
+    with pytest.warns(UserWarning, match="different splits"):
+        labels = {question.id: question.label for question in read_questions(tmp_path / "*.csv")}
+    assert labels == {"test-1": 0, "test-2": 2, "train-1": 0, "train-2": 1}
+
+
+def test_excel_cells_read_as_shown_and_sheets_are_chosen(tmp_path):
+    path, workbook = tmp_path / "FAQ (final).xlsx", openpyxl.Workbook()
+    workbook.active.append(["Read me first"])
+    sheet = workbook.create_sheet("Quiz")
+    sheet.append(["Question", "Answer"])
+    cells = [(1990, "General"), (7, "000"), (0.07, "0%"), (2.5, "0.00"), (datetime.date(1990, 10, 3), "yyyy-mm-dd")]
+    for value, style in cells:
+        sheet.append(["What?", value])
+        sheet.cell(sheet.max_row, 2).number_format = style
+    workbook.save(path)
+    assert [question.answers[0] for question in read_questions(path)] == ["1990", "007", "7%", "2.50", "1990-10-03"]
+    workbook.copy_worksheet(sheet)["B2"] = "changed"
+    workbook.save(path)
+    with pytest.raises(UserError, match=r"dataset\.sheet= to one of \['Quiz', 'Quiz Copy'\]"):
+        read_questions(path)
+    assert read_questions(path, sheet="Quiz Copy")[0].answers == ("changed",)
