@@ -1,1 +1,32 @@
-"""Can a language model's confidence be trusted once it retrieves, and when should it retrieve at all?"""
+"""Can a language model's confidence be trusted once it retrieves, and when should it retrieve at all?
+
+The names in `__all__` are the public interface; everything else is internal. Each is imported on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ragunc import metrics
+    from ragunc.cli.library import run_experiment
+    from ragunc.data.readers import read_passages, read_questions
+    from ragunc.data.records import Passage, Question
+    from ragunc.errors import UserError
+
+_HOMES = {
+    "Passage": "data.records",
+    "Question": "data.records",
+    "UserError": "errors",
+    "read_passages": "data.readers",
+    "read_questions": "data.readers",
+    "run_experiment": "cli.library",
+}
+__all__ = ["Passage", "Question", "UserError", "metrics", "read_passages", "read_questions", "run_experiment"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "metrics":
+        return import_module("ragunc.metrics")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ragunc' has no attribute {name!r}")
+    return getattr(import_module(f"ragunc.{_HOMES[name]}"), name)

@@ -18,6 +18,10 @@ from filelock import FileLock
 
 from ragunc.errors import UserError
 
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds conf/ inside the package; a checkout holds it alongside.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
 
 def digest(content: Any) -> str:
     """128 bits, in hex, that identify JSON-like content whatever the order of its keys."""

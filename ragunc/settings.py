@@ -1,9 +1,15 @@
-"""The base of every typed config section."""
+"""The base of every typed config section, and its errors in the user's terms."""
 
+from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from ragunc.errors import UserError
+
+Section = TypeVar("Section", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -14,3 +20,36 @@ class Settings(BaseModel):
 
 # Absolute from the start, because a cluster job need not share the submitter's working directory.
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+def validated(schema: type[Section], given: Mapping[str, Any], under: str = "") -> Section:
+    """`given` as `schema`, or one line that names the first wrong key, written as the user would type it."""
+    try:
+        return schema.model_validate(given)
+    except ValidationError as error:
+        raise UserError(_explain(error.errors()[0], given, under)) from error
+
+
+def _explain(problem: Any, given: Mapping[str, Any], under: str) -> str:
+    # pydantic's path also names the members of unions, which are not keys.
+    path, section, siblings = [under] if under else [], given, []
+    for step in problem["loc"]:
+        if isinstance(section, Mapping) and (step in section or step == problem["loc"][-1]):
+            path.append(str(step))
+            section, siblings = section.get(step, {}), [name for name in section if name != step]
+    key = ".".join(path)
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "should").rstrip(".")
+    if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+        return unknown_key(key, [".".join([*path[:-1], name]) for name in siblings])
+    if problem["type"] == "missing":
+        return f"{key} is missing: set it."
+    if isinstance(problem["input"], Mapping):
+        return f"{reason}." if not key or key in reason else f"{key}: {reason}."
+    return f"{key}={'null' if problem['input'] is None else problem['input']} is not possible: it {reason}."
+
+
+def unknown_key(key: str, known: list[str]) -> str:
+    nested = [name for name in known if name.endswith(f".{key}")]
+    if near := nested or get_close_matches(key, known, n=1, cutoff=0.7):
+        return f"Unknown key {key}: did you mean {' or '.join(near)}?"
+    return f"Unknown key {key}: remove it. --cfg job lists the keys."

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from ragunc.errors import UserError
+
 Answered = list[tuple[Any, Any]]
 """Requests, each with its reply."""
 
@@ -20,3 +22,11 @@ class Backend(Protocol):
 
     def answer(self, requests: Sequence[Any]) -> Iterator[Answered]:
         """Answers each of these distinct requests once, in any order. Each list is stored as it arrives."""
+
+
+class Refused(UserError):
+    """Requests that can't be answered. The engine adds the ids of the questions that made them."""
+
+    def __init__(self, reason: str, requests: Sequence[Any] = ()) -> None:
+        super().__init__(reason)
+        self.requests = requests

@@ -3,12 +3,14 @@
 A request's fields are its cache key, so adding, renaming or reinterpreting one needs a new `kind`.
 """
 
-from collections.abc import Generator
-from dataclasses import dataclass, field
+from collections.abc import Generator, Hashable
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeVar
 
 from ragunc.engine.prompt import Prompt
 from ragunc.engine.replies import Entailment, Generation, Hits, Inspection, Likelihoods, Reply, Resemblance
+from ragunc.files import digest
 
 Result = TypeVar("Result")
 Steps = Generator[Any, Any, Result]
@@ -21,6 +23,21 @@ class Request:
     reply_type: ClassVar[type[Reply]]
     target: str = field(kw_only=True, default="model")
     """The role of the back end that answers."""
+
+    @cached_property
+    def key(self) -> str:
+        return digest({f.name: _plain(getattr(self, f.name)) for f in fields(self) if f.name != "target"})
+
+    @property
+    def call(self) -> Hashable:
+        """Requests that are yielded together and agree on this count as one call."""
+        return self.key
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Prompt):
+        return value.digest
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
 
 
 @dataclass(frozen=True)
@@ -53,8 +70,12 @@ class Generate(Request):
     sampling: Sampling | None = None
     index: int = 0
 
+    @property
+    def call(self) -> Hashable:
+        return self.prompt.digest, self.max_new_tokens, self.stop, self.sampling
 
-Statistic = Literal["alternatives", "divergences", "embedding", "promptless"]
+
+Statistic = Literal["logprobs", "alternatives", "divergences", "embedding"]
 
 
 @dataclass(frozen=True)
@@ -68,6 +89,10 @@ class Inspect(Request):
     reserved: int
     """The generation's `max_new_tokens`, so that an overlong prompt is cut exactly as it was then."""
     statistic: Statistic
+
+    @property
+    def call(self) -> Hashable:
+        return self.prompt.digest, self.token_ids
 
 
 @dataclass(frozen=True)

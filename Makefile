@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+# faiss-cpu and faiss-gpu overwrite each other, so exactly one is installed.
+FAISS ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo gpu || echo cpu)
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed-$(FAISS)
+
+.PHONY: run test lint install
+
+run: $(INSTALLED)
+	$(BIN)/python -m ragunc.run -m retriever=none,bm25,gold,noise
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ragunc needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	rm -f $(VENV)/installed-*
+	@$(BIN)/pip uninstall --quiet --yes faiss-cpu faiss-gpu 2>/dev/null
+	$(BIN)/pip install --constraint constraints.txt --editable '.[$(FAISS),dev]'
+	touch $@

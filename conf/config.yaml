@@ -1,0 +1,63 @@
+# Every key is described in docs/config.md.
+defaults:
+  - _self_
+  - study: calibration
+  - model: flan_t5_base
+  - dataset: demo
+  - corpus: demo
+  - retriever: bm25
+  - chunk: c1000
+  - topk: t3
+  - position: pre_question
+  - prompt: direct
+  - pipeline: gated
+  - classifier: logreg
+  - override hydra/sweeper: ragunc
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+limit: null
+seed: 42
+device: auto
+scoring: letters
+metrics:
+  bins: 10
+  bin_centres: false
+  normalisation: paper
+generation:
+  max_new_tokens: 100
+  stop: ["\n"]
+judges:
+  nli: cross-encoder/nli-deberta-v3-xsmall
+  similarity: cross-encoder/stsb-distilroberta-base
+answers: null
+rag_answers: null
+scores: null
+output_dir: outputs
+cache_dir: ${output_dir}/cache
+tracking:
+  enabled: true
+  uri: null
+
+hydra:
+  # The run folder is the record, so Hydra keeps no folders of its own.
+  output_subdir: null
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}
+    subdir: .
+  job:
+    name: ragunc
+  help:
+    app_name: ragunc
+    template: |
+      Usage: python -m ragunc.run [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
+
+      One run, or with -m a sweep over values separated by commas:
+        python -m ragunc.run -m retriever=bm25,minilm top_k=1,3
+
+      Groups and their options:
+
+      $APP_CONFIG_GROUPS
+      --cfg job prints every key with its value; docs/config.md describes them.

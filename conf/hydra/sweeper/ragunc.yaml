@@ -1,0 +1,2 @@
+_target_: hydra_plugins.ragunc_sweeper.RaguncSweeper
+params: {}

@@ -1,0 +1,3 @@
+defaults: [hf, _self_]
+name: google/flan-t5-base
+max_length: 1024

@@ -1,0 +1,5 @@
+defaults: [hf, _self_]
+name: meta-llama/Llama-3.1-70B
+dtype: bfloat16
+quantization: 4bit
+max_length: 2048

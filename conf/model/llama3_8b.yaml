@@ -1,0 +1,4 @@
+defaults: [hf, _self_]
+name: meta-llama/Llama-3.1-8B-Instruct
+dtype: bfloat16
+max_length: 8000

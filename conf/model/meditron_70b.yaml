@@ -1,0 +1,5 @@
+defaults: [hf, _self_]
+name: epfl-llm/meditron-70b
+dtype: bfloat16
+quantization: 4bit
+max_length: 2048

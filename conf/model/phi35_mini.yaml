@@ -1,0 +1,4 @@
+defaults: [hf, _self_]
+name: microsoft/Phi-3.5-mini-instruct
+dtype: bfloat16
+max_length: 2048

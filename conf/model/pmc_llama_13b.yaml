@@ -1,0 +1,4 @@
+defaults: [hf, _self_]
+name: axiong/PMC_LLaMA_13B
+dtype: float16
+max_length: 2048

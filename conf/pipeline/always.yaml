@@ -1,0 +1,2 @@
+name: always
+target: ragunc.pipelines.baselines:always

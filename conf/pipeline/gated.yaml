@@ -1,0 +1,2 @@
+# Answers closed-book, and retrieves only where `classifier` distrusts the `ue` scores of that answer.
+name: gated

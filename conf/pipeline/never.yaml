@@ -1,0 +1,2 @@
+name: never
+target: ragunc.pipelines.baselines:never

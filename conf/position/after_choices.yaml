@@ -1,0 +1,2 @@
+# @package _global_
+position: after_choices

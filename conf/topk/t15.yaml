@@ -1,0 +1,2 @@
+# @package _global_
+top_k: 15

@@ -1,0 +1,1 @@
+"""The command line. Hydra stops here: typed and validated config goes on."""

@@ -1,0 +1,56 @@
+"""What Hydra runs for each cell, here or on a cluster's node."""
+
+import logging
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from ragunc.cli.compose import to_config
+from ragunc.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    error: str | None = None
+
+
+def log_to_screen() -> None:
+    logger = logging.getLogger("ragunc")
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler(sys.stderr))
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+
+
+def run_job(composed: DictConfig) -> Outcome:
+    log_to_screen()
+    hydra = HydraConfig.get()
+    config = to_config(composed, hydra.overrides.task)
+    in_sweep = hydra.mode == RunMode.MULTIRUN
+    if not in_sweep and hydra.runtime.choices["hydra/launcher"] != "basic":
+        raise UserError("Without -m, Hydra ignores the launcher and would run on this machine: add -m.")
+
+    # Imported only now, so that a wrong config is refused at once.
+    from ragunc.cli.screen import show_next_steps, show_run
+    from ragunc.experiment import Cell
+
+    cell = Cell(config)
+    log.info("%s%s", f"[{hydra.job.num + 1}] " if in_sweep else "", cell.name)
+    try:
+        run = cell.execute()
+    except UserError as error:
+        if not in_sweep:
+            raise
+        log.error("Failed: %s", error)
+        return Outcome(cell.run.path, str(error))
+    if not in_sweep:
+        show_run(run)
+        show_next_steps([run], config)
+    return Outcome(run.path)

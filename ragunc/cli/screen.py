@@ -1,0 +1,71 @@
+"""What the user reads when a run or a sweep ends."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ragunc.config import RunConfig
+from ragunc.reporting import adaptive_summary, calibration_summary
+from ragunc.reporting.summary import Summary, distinguishing
+from ragunc.results.folder import Run
+from ragunc.results.tracking import server_uri
+
+_SUMMARIES = {"calibration": calibration_summary, "adaptive": adaptive_summary, "evaluate": adaptive_summary}
+
+
+def show_run(run: Run) -> None:
+    _show(_SUMMARIES[run.info["study"]].of_run(run.metrics))
+    for warning in run.info["warnings"]:
+        print(f"Warning: {warning}")
+
+
+def show_sweep(runs: Sequence[Run]) -> None:
+    for study, summaries in _SUMMARIES.items():
+        if not (own := [run for run in runs if run.info["study"] == study]):
+            continue
+        names = distinguishing([run.info["labels"] for run in own])
+        # Cells may differ in a key that has no label, such as the seed.
+        names = [
+            f"{name} {run.path.name[-12:-6]}" if names.count(name) > 1 else name
+            for name, run in zip(names, own, strict=True)
+        ]
+        _show(summaries.of_sweep([(name, run.metrics) for name, run in zip(names, own, strict=True)]))
+        raised = defaultdict(list)
+        for name, run in zip(names, own, strict=True):
+            for warning in run.info["warnings"]:
+                raised[warning].append(name)
+        for warning, where in raised.items():
+            print(f"Warning ({'all runs' if len(where) == len(own) else '; '.join(where)}): {warning}")
+
+
+def show_next_steps(runs: Sequence[Run], config: RunConfig) -> None:
+    folder = runs[0].path if len(runs) == 1 else config.output_dir / "runs"
+    files = [
+        name
+        for name in ("metrics.json", "predictions.parquet", "reliability.png", "traces.jsonl")
+        if (runs[0].path / name).exists()
+    ]
+    print(f"\nResults: {_short(folder)}/\n  {'It' if len(runs) == 1 else 'Each folder'} holds {', '.join(files)}.")
+    if config.tracking.enabled and not server_uri(config.tracking.uri):
+        print(f"Compare runs: mlflow ui --backend-store-uri sqlite:///{_short(config.output_dir / 'mlflow.db')}")
+
+
+def _show(summary: Summary) -> None:
+    table = Table(*summary.header, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for row in summary.rows:
+        table.add_row(*row)
+    # No markup: names come from users' files. In a log, rows stay on one line.
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    console.print(table)
+    print(*summary.notes, sep="\n")
+
+
+def _short(path: Path) -> str:
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

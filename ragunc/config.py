@@ -1,0 +1,90 @@
+"""The typed config of one run. Hydra composes it; from here on nothing knows of Hydra."""
+
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, NonNegativeInt, PositiveInt, field_serializer, field_validator, model_validator
+
+from ragunc.data.config import ChunkConfig, CorpusConfig, DatasetConfig
+from ragunc.errors import Incompatible, UserError
+from ragunc.gates.config import ClassifierConfig
+from ragunc.models.config import JudgesConfig, ModelConfig
+from ragunc.pipelines.config import GenerationConfig, PipelineConfig
+from ragunc.pipelines.templates import Position, PromptConfig
+from ragunc.retrieval.config import RetrieverConfig
+from ragunc.settings import Settings, UserPath
+
+
+class MetricsConfig(Settings):
+    bins: Annotated[int, Field(ge=1, le=1000)] = 10
+    bin_centres: bool = False
+    normalisation: Literal["paper", "squad"] = "paper"
+
+
+class TrackingConfig(Settings):
+    enabled: bool = True
+    uri: str | None = None
+
+    @field_serializer("uri")
+    def _without_secrets(self, uri: str | None) -> str | None:
+        if uri is None or not (parts := urlsplit(uri)).netloc:
+            return uri
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+
+
+class RunConfig(Settings):
+    study: Literal["calibration", "adaptive", "evaluate"]
+    model: ModelConfig
+    dataset: DatasetConfig
+    corpus: CorpusConfig
+    retriever: RetrieverConfig
+    chunk: ChunkConfig
+    top_k: PositiveInt
+    position: Position
+    prompt: PromptConfig
+    scoring: Literal["letters", "text"]
+    generation: GenerationConfig
+    pipeline: PipelineConfig
+    judges: JudgesConfig
+    classifier: ClassifierConfig
+    answers: UserPath | None
+    rag_answers: UserPath | None
+    scores: UserPath | None
+    metrics: MetricsConfig
+    limit: PositiveInt | None
+    seed: Annotated[NonNegativeInt, Field(lt=2**32)]
+    device: str
+    output_dir: UserPath
+    cache_dir: UserPath
+    tracking: TrackingConfig
+
+    @field_validator("device")
+    @classmethod
+    def _is_a_device(cls, device: str) -> str:
+        if device not in ("auto", "cpu", "cuda") and not (device.startswith("cuda:") and device[5:].isdigit()):
+            raise ValueError("must be auto, cpu, cuda or one card such as cuda:0")
+        return device
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.study != "evaluate" and (self.answers or self.rag_answers or self.scores):
+            raise UserError("answers, rag_answers and scores are read only by study=evaluate: add it.")
+        if self.study == "calibration" and (self.prompt.open.marker or self.prompt.demonstrations or self.prompt.shots):
+            raise Incompatible(
+                "study=calibration scores the options at once, with no reasoning or demonstrations: "
+                "use prompt=direct, or study=adaptive."
+            )
+        if self.study == "adaptive":
+            self._check_adaptive()
+        if self.study == "evaluate" and not self.answers:
+            raise UserError("study=evaluate grades answers made elsewhere: set answers=FILE to the closed-book ones.")
+        if self.scores and not self.rag_answers:
+            raise UserError("A gate chooses between two answers: set rag_answers=FILE beside scores=FILE.")
+        return self
+
+    def _check_adaptive(self) -> None:
+        name = self.pipeline.name
+        if self.pipeline.retrieves and self.retriever.kind == "none":
+            raise Incompatible(f"pipeline={name} retrieves: use a retriever such as retriever=bm25, or pipeline=never.")
+        if self.pipeline.target and self.pipeline.declared.reasons and not self.prompt.open.marker:
+            raise Incompatible(f"pipeline={name} works on a chain of thought: use prompt=cot.")

@@ -1,0 +1,23 @@
+"""Settings of language models and judges."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveInt
+
+from ragunc.settings import Settings
+
+
+class ModelConfig(Settings):
+    name: str = Field(min_length=1)
+    revision: str | None = None
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"
+    quantization: Literal["4bit", "8bit"] | None = None
+    max_length: PositiveInt | None = None
+    chat_template: bool = False
+    trust_remote_code: bool = False
+    batch_tokens: PositiveInt | None = None
+
+
+class JudgesConfig(Settings):
+    nli: str = Field(min_length=1)
+    similarity: str = Field(min_length=1)

@@ -1,0 +1,74 @@
+"""Statistics of tokens generated earlier, from one teacher-forced pass, reduced before they leave the device."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ragunc.engine.backend import Answered
+from ragunc.engine.replies import Inspection
+from ragunc.models.network import Job, Network, forced, tapped
+
+ALTERNATIVES = 10
+_DIVERGENCE_TEMPERATURE = 2
+
+
+def answer(network: Network, jobs: list[Job]) -> Iterator[Answered]:
+    return network.run(jobs, _inspect, network.passes, rows=lambda job: len({r.token_ids for r in job.requests}))
+
+
+def _inspect(network: Network, jobs: list[Job]) -> Answered:
+    asked = [(row, job, request) for row, job in enumerate(jobs) for request in job.requests]
+    reducible = [(row, job, request) for row, job, request in asked if request.statistic != "embedding"]
+    values = {}
+    if reducible:
+        distributions = forced(network.start(jobs), [(row, request.token_ids) for row, _, request in reducible])
+        for (_, _, request), logprobs in zip(reducible, distributions, strict=True):
+            values[request] = _REDUCTIONS[request.statistic](network, logprobs, request.token_ids)
+    for _, job, request in asked:
+        if request.statistic == "embedding":
+            values[request] = {"embedding": _embedding(network, job.prompt.ids, request.token_ids)}
+    return [(request, Inspection(values=values[request], **job.prompt.usage)) for _, job, request in asked]
+
+
+def _logprobs(_: Network, logprobs: torch.Tensor, tokens: tuple[int, ...]) -> dict[str, Any]:
+    return {"logprobs": logprobs[range(len(tokens)), list(tokens)].tolist()}
+
+
+def _alternatives(network: Network, logprobs: torch.Tensor, tokens: tuple[int, ...]) -> dict[str, Any]:
+    """For each step, the likeliest tokens as [id, log-probability, text], the chosen one first."""
+    top = logprobs.topk(ALTERNATIVES)
+    chosen = _logprobs(network, logprobs, tokens)["logprobs"]
+    steps = []
+    for token, logprob, ids, values in zip(tokens, chosen, top.indices.tolist(), top.values.tolist(), strict=True):
+        ranked = [(token, logprob), *(pair for pair in zip(ids, values, strict=True) if pair[0] != token)]
+        steps.append([[i, value, network.codec.tokenizer.decode([i])] for i, value in ranked[:ALTERNATIVES]])
+    return {"alternatives": steps}
+
+
+def _divergences(_: Network, logprobs: torch.Tensor, __: tuple[int, ...]) -> dict[str, Any]:
+    """Each step's distance from the uniform distribution. Both are functions of the Bhattacharyya coefficient."""
+    size = logprobs.shape[-1]
+    roots = ((logprobs / _DIVERGENCE_TEMPERATURE).log_softmax(dim=-1) / 2).exp()
+    overlap = (roots.sum(dim=-1).double() / math.sqrt(size)).clamp(max=1)
+    return {"renyi": (-2 * overlap.log()).tolist(), "fisher_rao": (2 / math.pi * overlap.arccos()).tolist()}
+
+
+def _embedding(network: Network, prompt: tuple[int, ...], tokens: tuple[int, ...]) -> list[float]:
+    """The decoder's last layer, averaged over all that it read. Alone in its pass, so no padding is averaged in."""
+    module = network.module
+
+    def tensor(ids: Any) -> torch.Tensor:
+        return torch.tensor([ids], device=module.device)
+
+    with tapped(module.get_decoder()) as states:
+        if network.codec.encoder_decoder:
+            start = module.generation_config.decoder_start_token_id
+            module(input_ids=tensor(prompt), decoder_input_ids=tensor([start, *tokens[:-1]]), use_cache=False)
+        else:
+            module.get_decoder()(input_ids=tensor([*prompt, *tokens[:-1]]), use_cache=False)
+    return states[0][0].float().mean(dim=0).tolist()
+
+
+_REDUCTIONS = {"logprobs": _logprobs, "alternatives": _alternatives, "divergences": _divergences}

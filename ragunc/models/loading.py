@@ -1,0 +1,63 @@
+"""Weights from a checkpoint to a device, refused before the download if they can't fit there."""
+
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndBytesConfig
+
+from ragunc.errors import UserError
+from ragunc.models.checkpoint import Checkpoint
+from ragunc.models.config import ModelConfig
+from ragunc.models.devices import memory_bytes
+
+_BYTES_PER_WEIGHT = {"4bit": 0.5625, "8bit": 1, "float16": 2, "bfloat16": 2, "float32": 4}
+
+
+def load_weights(checkpoint: Checkpoint, config: ModelConfig, device: str) -> Any:
+    trust = config.trust_remote_code
+    architecture = checkpoint.load(AutoConfig, trust_remote_code=trust)
+    loader = AutoModelForSeq2SeqLM if architecture.is_encoder_decoder else AutoModelForCausalLM
+    needed, available = _weight_bytes(loader, architecture, config), memory_bytes(device)
+    too_big = UserError(
+        f"{checkpoint.name} is too big for this machine: its weights take {needed / 1e9:.0f} GB in "
+        f"{config.quantization or config.dtype}, and the {'CPU' if device == 'cpu' else 'GPU'} memory is "
+        f"{available / 1e9:.0f} GB in all. Use {_smaller(config)}a machine with more GPU memory free."
+    )
+    if needed > available:
+        raise too_big
+    dtype = getattr(torch, config.dtype)
+    options = {"dtype": dtype, "device_map": "auto" if device == "cuda" else device}
+    if config.quantization == "4bit":
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_compute_dtype=dtype
+        )
+    elif config.quantization == "8bit":
+        options["quantization_config"] = BitsAndBytesConfig(load_in_8bit=True)
+    module, report = checkpoint.load(loader, trust_remote_code=trust, output_loading_info=True, **options)
+    require_all_weights(checkpoint, report)
+    # accelerate moves what does not fit to the CPU or the disk, where a sweep would take weeks.
+    if device != "cpu" and {"cpu", "disk"} & set(getattr(module, "hf_device_map", {}).values()):
+        raise too_big
+    return module.eval()
+
+
+def require_all_weights(checkpoint: Checkpoint, report: dict[str, Any]) -> None:
+    """transformers fills missing weights with random numbers, and the run would look sound."""
+    if missing := sorted(report["missing_keys"]):
+        raise UserError(f"{checkpoint.name} has no weights for {missing[0]}: name a model trained for this role.")
+
+
+def _weight_bytes(loader: Any, architecture: Any, config: ModelConfig) -> float:
+    try:
+        with torch.device("meta"):
+            skeleton = loader.from_config(architecture, trust_remote_code=config.trust_remote_code)
+    except ValueError as error:
+        raise UserError(f"{config.name} is not a language model that generates text: check model.name.") from error
+    stored = getattr(architecture, "quantization_config", None)
+    return skeleton.num_parameters() * _BYTES_PER_WEIGHT["4bit" if stored else config.quantization or config.dtype]
+
+
+def _smaller(config: ModelConfig) -> str:
+    if config.quantization == "4bit":
+        return "a smaller model, or "
+    return ("model.dtype=bfloat16, " if config.dtype == "float32" else "") + "model.quantization=4bit, or "

@@ -1,0 +1,139 @@
+"""Between prompts and token ids: chat templates, special tokens, and fitting the window."""
+
+import re
+import uuid
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from itertools import groupby
+from typing import Any
+
+from jinja2 import TemplateError
+
+from ragunc.engine.prompt import Part, Prompt
+
+# Some chat templates print today's date, which would change every prompt overnight.
+PINNED_DATE = date(2024, 7, 26)
+_BREAK = uuid.uuid4().hex
+
+
+@dataclass(frozen=True)
+class Encoded:
+    ids: tuple[int, ...]
+    cut_tokens: int
+    unknown_tokens: int
+    ends_line: bool
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        """The fields that every reply of a model has."""
+        return {"prompt_tokens": len(self.ids), "cut_tokens": self.cut_tokens, "unknown_tokens": self.unknown_tokens}
+
+
+class TextCodec:
+    def __init__(self, tokenizer: Any, *, chat_template: bool, encoder_decoder: bool) -> None:
+        self.tokenizer = tokenizer
+        self.chat_template = chat_template
+        self.encoder_decoder = encoder_decoder
+        bare, wrapped = self._ids("x"), tokenizer.encode("x")
+        start = next(i for i in range(len(wrapped)) if wrapped[i : i + len(bare)] == bare)
+        self._opening, self._closing = wrapped[:start], wrapped[start + len(bare) :]
+        self._spellings: dict[tuple[str, bool], tuple[int, ...]] = {}
+        self._anchor = bare
+        self._anchor_length = len(tokenizer.decode(bare))
+        special = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
+        starts = [
+            f"{re.escape(s[0])}(?={re.escape(s[1:])})" for s in {*special, *tokenizer.all_special_tokens} if s[1:]
+        ]
+        self._special_start = re.compile("|".join(starts) or "(?!)")
+        # Tokenizers that can spell any character, even a hieroglyph, often lend this name to another special token.
+        self._unknown_id = tokenizer.unk_token_id if tokenizer.unk_token_id in self._ids("\U00013080") else None
+
+    def encode(self, prompt: Prompt, budget: int) -> Encoded:
+        """The prompt cut to `budget` tokens, or as near to that as its uncuttable parts allow."""
+        whole = self._encode(prompt.parts, prompt.chat)
+        fitted = whole if len(whole[0]) <= budget else self._encode(self._fit(prompt, budget), prompt.chat)
+        ids, ends_line = fitted
+        return Encoded(tuple(ids), len(whole[0]) - len(ids), ids.count(self._unknown_id), ends_line)
+
+    def continuation(self, text: str, *, ends_line: bool) -> tuple[int, ...]:
+        """The tokens that spell `text` after a prompt. Many tokenizers have one token for "A" and another for " A"."""
+        if (text, ends_line) not in self._spellings:
+            context, joint = ("", "") if self.encoder_decoder else ("x\n", "") if ends_line else ("x", " ")
+            self._spellings[text, ends_line] = tuple(self._guarded_ids(joint + self._guard(text), context))
+        return self._spellings[text, ends_line]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of generated tokens, with its leading space and without a character that is still incomplete."""
+        text = self.tokenizer.decode(
+            [*self._anchor, *ids], skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+        return text[self._anchor_length :].rstrip("\ufffd")
+
+    def _fit(self, prompt: Prompt, budget: int) -> list[Part]:
+        parts = prompt.parts
+        order = [i for _, i in sorted((p.cut_order, i) for i, p in enumerate(parts) if p.cut_order is not None)]
+
+        def keeping(dropped: int, words: Sequence[str] = ()) -> list[Part]:
+            gone = set(order[:dropped])
+            stub = {order[dropped - 1]: "".join(words).rstrip()} if words else {}
+            return [replace(p, text=stub.get(i, p.text)) for i, p in enumerate(parts) if i in stub or i not in gone]
+
+        def fits(candidate: list[Part]) -> bool:
+            return len(self._encode(candidate, prompt.chat)[0]) <= budget
+
+        dropped = bisect_left(range(len(order)), True, key=lambda count: fits(keeping(count)))
+        if not dropped or not parts[order[dropped - 1]].divisible:
+            return keeping(dropped)
+        # Capped, so that text written without spaces is divisible too.
+        words = re.findall(r"\s*\S{1,24}", parts[order[dropped - 1]].text)
+        kept = bisect_left(range(1, len(words) + 1), True, key=lambda count: not fits(keeping(dropped, words[:count])))
+        return keeping(dropped, words[:kept])
+
+    def _encode(self, parts: Sequence[Part], chat: bool) -> tuple[list[Any], bool]:
+        turns = [
+            (role, self._guard("".join(part.text + part.end for part in turn)))
+            for role, turn in groupby(parts, key=lambda part: part.role)
+        ]
+        templated = bool(turns and (chat or self.chat_template) and self.tokenizer.chat_template)
+        # A trailing space would take the place of the one that begins the next token.
+        text = (self._chat(turns) if templated else "".join(content for _, content in turns)).rstrip(" ")
+        ids = self._guarded_ids(text)
+        if not templated:  # A template writes its own special tokens: adding ours would double the BOS.
+            ids = [*self._opening, *ids, *(self._closing if self.encoder_decoder else [])]
+        first = self.tokenizer.bos_token_id
+        return ids or [self.tokenizer.eos_token_id if first is None else first], not text or text.endswith("\n")
+
+    def _chat(self, turns: Sequence[tuple[str, str]]) -> str:
+        opening = turns[-1][1] if turns[-1][0] == "assistant" and len(turns) > 1 else ""
+        messages = [{"role": role, "content": content.strip()} for role, content in (turns[:-1] if opening else turns)]
+        try:
+            rendered = self.tokenizer.apply_chat_template(
+                messages,
+                tokenize=False,
+                add_generation_prompt=True,
+                date_string=PINNED_DATE.strftime("%d %b %Y"),
+                strftime_now=PINNED_DATE.strftime,
+            )
+        except TemplateError:
+            if turns[0][0] != "system":
+                raise
+            return self._chat([("user", turns[0][1] + turns[1][1]), *turns[2:]])
+        return rendered + opening
+
+    def _guard(self, text: str) -> str:
+        """Marks a break inside each special token's spelling, so that a user's "</s>" stays four characters."""
+        return self._special_start.sub(lambda start: start[0] + _BREAK, text)
+
+    def _guarded_ids(self, text: str, context: str = "") -> list[int]:
+        first, *rest = text.split(_BREAK)
+        return [*self._ids_after(context, first), *(token for piece in rest for token in self._ids_after("x\n", piece))]
+
+    def _ids_after(self, context: str, text: str) -> list[int]:
+        """Alone, `text` would get the word-start mark that SentencePiece puts before any input."""
+        before, joined = self._ids(context), self._ids(context + text)
+        return joined[len(before) :] if joined[: len(before)] == before else self._ids(text)
+
+    def _ids(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False)

@@ -1,0 +1,1 @@
+"""How one question is answered: a file per method, and the prompts."""

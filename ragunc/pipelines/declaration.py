@@ -1,0 +1,35 @@
+"""What a pipeline says about itself, so that a run that can't work is refused before any weights load."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ragunc.engine.requests import Steps
+
+Function = Callable[..., Steps[Any]]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    function: Function
+    needs: tuple[str, ...] = ()
+    """Capabilities of the model."""
+    retrieves: bool = True
+    reasons: bool = False
+    """Whether it builds a chain of thought, and so needs a prompt with an answer marker."""
+    adaptive: bool = True
+    """Whether it decides when to retrieve, so that retrieving always or never deserves a warning."""
+    version: int = 1
+    """Raised when a fix changes its answers."""
+
+    def __call__(self, *arguments: Any, **parameters: Any) -> Steps[Any]:
+        return self.function(*arguments, **parameters)
+
+
+def pipeline(**declared: Any) -> Callable[[Function], Pipeline]:
+    return lambda function: Pipeline(function, **declared)
+
+
+def as_pipeline(target: Pipeline | Function) -> Pipeline:
+    """A user's plain generator function needs no declaration."""
+    return target if isinstance(target, Pipeline) else Pipeline(target)

@@ -1,0 +1,90 @@
+"""All that a pipeline can do for its question. Each action is used with `yield from`, and enters the trace."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ragunc.data.records import Passage
+from ragunc.engine.prompt import Prompt
+from ragunc.engine.replies import Generation
+from ragunc.engine.requests import Generate, Retrieve, Sampling, Steps
+from ragunc.pipelines.config import GenerationConfig
+from ragunc.pipelines.open_prompts import OpenPrompts
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    passages: Sequence[Passage] = ()
+    """Those that the answer rests on."""
+    generation: Generation | None = None
+    """Where the text came from. Its token probabilities give the answer's confidence."""
+    uncertainty: float = math.nan
+    """The method's self-knowledge score: higher when it doubts that the model knows the answer unaided."""
+    knows: bool | None = None
+    """Its self-knowledge decision, where that is not simply "did not retrieve"."""
+    stopped: str = "answered"
+    lmc_paper: float | None = None
+    """LM calls by the rule that Moskvoretskii et al. applied to this method, where it differs from the count."""
+
+
+@dataclass
+class Kit:
+    """Holds the question's text and nothing of its answers, so that no pipeline can peek."""
+
+    question: str
+    prompts: OpenPrompts
+    generation: GenerationConfig
+    top_k: int
+    seed: int
+    search: Callable[[str, int], Retrieve]
+    trace: list[dict[str, Any]] = field(default_factory=list)
+    retrieved: list[Passage] = field(default_factory=list)
+    """Every hit so far, in the order of retrieval."""
+
+    def prompt(self, passages: Sequence[Passage] = (), so_far: Sequence[str] = (), **layout: Any) -> Prompt:
+        return self.prompts.prompt(self.question, passages, so_far, **layout)
+
+    def retrieve(self, query: str, k: int | None = None) -> Steps[list[Passage]]:
+        hits = yield self.search(query, k or self.top_k)
+        self.retrieved += hits.passages
+        self.note("retrieve", query=query, passage_ids=[passage.id for passage in hits.passages])
+        return list(hits.passages)
+
+    def generate(
+        self, prompt: Prompt | str, *, max_new_tokens: int | None = None, stop: Sequence[str] | None = None
+    ) -> Steps[Generation]:
+        generation = yield self.request(prompt, max_new_tokens=max_new_tokens, stop=stop)
+        self.note("generate", text=generation.text)
+        return generation
+
+    def sample(self, prompt: Prompt | str, count: int, *, temperature: float = 1.0) -> Steps[list[Generation]]:
+        sampling = Sampling(self.seed, float(temperature))
+        samples = yield [self.request(prompt, sampling=sampling, index=index) for index in range(count)]
+        self.note("sample", texts=[sample.text for sample in samples])
+        return samples
+
+    def answer(self, passages: Sequence[Passage] = (), **layout: Any) -> Steps[Answer]:
+        """One greedy answer from these passages, or closed-book."""
+        generation = yield from self.generate(self.prompt(passages, **layout))
+        return Answer(self.prompts.extract(generation.text), passages, generation)
+
+    def note(self, event: str, **details: Any) -> None:
+        self.trace.append({"event": event, **details})
+
+    def request(
+        self,
+        prompt: Prompt | str,
+        *,
+        max_new_tokens: int | None = None,
+        stop: Sequence[str] | None = None,
+        **others: Any,
+    ) -> Generate:
+        """For yielding several generations at once. `others` are further fields of `Generate`."""
+        return Generate(
+            Prompt.of(prompt) if isinstance(prompt, str) else prompt,
+            max_new_tokens or self.generation.max_new_tokens,
+            self.generation.stop if stop is None else tuple(stop),
+            **others,
+        )

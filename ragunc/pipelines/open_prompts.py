@@ -1,0 +1,103 @@
+"""Prompts for open questions, and reading the answer out of what the model wrote."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ragunc.data.demonstrations import Demonstration, read_demonstrations
+from ragunc.data.records import Passage
+from ragunc.engine.prompt import Part, Prompt
+from ragunc.errors import UserError
+from ragunc.files import CONF
+from ragunc.pipelines.prompts import passage_block
+from ragunc.pipelines.templates import OpenTemplates, Position, PromptConfig
+
+# Parts are given up in this order: demonstrations, passages (whose numbers are small), then the oldest reasoning.
+_DEMONSTRATIONS_FIRST, _REASONING_LAST = -1_000_000, 1_000_000
+_DEFAULT_SHOTS = 4
+
+
+@dataclass(frozen=True)
+class OpenPrompts:
+    templates: OpenTemplates
+    demonstrations: tuple[Demonstration, ...] = ()
+    position: Position = "pre_question"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return {**self.templates.model_dump(), "demonstrations": [asdict(each) for each in self.demonstrations]}
+
+    def prompt(
+        self,
+        question: str,
+        passages: Sequence[Passage] = (),
+        so_far: Sequence[str] = (),
+        *,
+        cut_oldest: bool = False,
+        bare_demonstrations: bool = False,
+        reminder: str = "",
+    ) -> Prompt:
+        """`so_far` are the pieces of the answer that the model is to continue.
+
+        Demonstrations show their own passages when the question has some, unless `bare_demonstrations`. A `reminder`
+        stands just before the question.
+        """
+        shown = [self._worked(each, bool(passages) and not bare_demonstrations) for each in self.demonstrations]
+        pieces = [piece.strip() for piece in so_far if piece.strip()]
+        return Prompt(
+            (
+                *([Part(self.templates.instruction, "\n\n")] if self.templates.instruction else []),
+                *(Part(text, "\n\n\n", cut_order=_DEMONSTRATIONS_FIRST + n) for n, text in enumerate(shown)),
+                *self._asking(question, passage_block(passages, self.templates, cut_oldest=cut_oldest), reminder),
+                *(Part(f" {text}", role="assistant", cut_order=_REASONING_LAST + n) for n, text in enumerate(pieces)),
+            )
+        )
+
+    def states_answer(self, text: str) -> bool:
+        return len(self._around_markers(text)) > 1
+
+    def extract(self, text: str, *, first: bool = False) -> str:
+        """What follows the last marker (or the first), without a final full stop. With no marker, the whole text."""
+        _, *after = self._around_markers(text)
+        if not after:
+            return text.strip()
+        return after[0 if first else -1].strip().partition("\n")[0].strip().removesuffix(".")
+
+    @property
+    def lead_in(self) -> str:
+        """The words that make a model give its answer next."""
+        return self.templates.conclusion.partition("{answer}")[0].strip()
+
+    def _around_markers(self, text: str) -> list[str]:
+        marker = self.templates.marker
+        return re.split(rf"{re.escape(marker)}(?![a-z]):?", text, flags=re.IGNORECASE) if marker else [text]
+
+    def _asking(self, question: str, evidence: list[Part], reminder: str = "") -> list[Part]:
+        asked = [Part(reminder, "\n\n")] if reminder else []
+        asked.append(Part(self.templates.question.format(question=question), "\n"))
+        ordered = [*evidence, *asked] if self.position == "pre_question" else [*asked, *evidence]
+        return [*ordered, Part(self.templates.cue, role="assistant")]
+
+    def _worked(self, example: Demonstration, with_passages: bool) -> str:
+        asking = self._asking(
+            example.question, passage_block(example.passages if with_passages else (), self.templates)
+        )
+        reasoning = example.reasoning if self.templates.marker else ""
+        conclusion = self.templates.conclusion.format(answer=example.answer)
+        return " ".join(filter(None, [Prompt(tuple(asking)).text, reasoning, conclusion]))
+
+
+def open_prompts(config: PromptConfig, dataset: str, position: Position) -> OpenPrompts:
+    templates = config.open
+    if config.instruction is not None:
+        templates = templates.model_copy(update={"instruction": config.instruction})
+    built_in = (
+        CONF / "prompt" / "demonstrations" / f"{dataset if dataset in ('2wiki', 'musique') else 'hotpotqa'}.jsonl"
+    )
+    examples = read_demonstrations(config.demonstrations or built_in)
+    default = len(examples) if config.demonstrations else _DEFAULT_SHOTS if templates.marker else 0
+    shots = default if config.shots is None else config.shots
+    if shots > len(examples):
+        raise UserError(f"prompt.shots={shots}, but there are {len(examples)} demonstrations: lower it, or add some.")
+    return OpenPrompts(templates, examples[:shots], position)

@@ -1,0 +1,1 @@
+"""Run folders, which are the record, and their mirror in MLflow."""

@@ -1,0 +1,72 @@
+"""The run folder: its files, and reading them back. docs/formats.md describes each."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from ragunc.files import read_versioned, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+_RESULTS = ("config.yaml", "metrics.json", "predictions.parquet", "run.json")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder, read on demand."""
+
+    path: Path
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return json.loads((self.path / "metrics.json").read_text(encoding="utf-8"))
+
+    @property
+    def predictions(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.read_parquet(self.path / "predictions.parquet")
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """run.json: status, warnings, versions, and what the last invocation computed."""
+        return read_versioned(self.path / "run.json", FORMAT_VERSION)
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8"))
+
+
+def is_complete(run: Run) -> bool:
+    return all((run.path / name).is_file() for name in _RESULTS) and run.info["status"] == "complete"
+
+
+def write_info(folder: Path, info: Mapping[str, Any]) -> None:
+    write_json(folder / "run.json", {"format_version": FORMAT_VERSION, **info})
+
+
+def write_config(folder: Path, config: Mapping[str, Any]) -> None:
+    (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8")
+
+
+def write_table(folder: Path, name: str, columns: Mapping[str, list[Any]]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    # Typed by name, because lists that all happen to be empty would leave Arrow nothing to infer from.
+    arrays = {k: pa.array(v, pa.list_(pa.string()) if k.endswith("_ids") else None) for k, v in columns.items()}
+    pq.write_table(pa.table(arrays), folder / f"{name}.parquet", compression="zstd")
+
+
+def write_traces(folder: Path, traces: Iterable[Mapping[str, Any]]) -> None:
+    with (folder / "traces.jsonl").open("w", encoding="utf-8") as stream:
+        for trace in traces:
+            # Through the parser once, which turns NaN into the null that strict JSON readers accept.
+            strict = json.loads(json.dumps(trace, default=str), parse_constant=lambda _: None)
+            stream.write(json.dumps(strict, ensure_ascii=False) + "\n")

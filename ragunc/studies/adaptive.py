@@ -1,0 +1,125 @@
+"""When should the model retrieve at all? (Moskvoretskii et al.)"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ragunc.config import RunConfig
+from ragunc.engine.scheduler import Engine
+from ragunc.metrics.policy_summary import summarise_policy
+from ragunc.pipelines import baselines
+from ragunc.studies import alarms
+from ragunc.studies.bench import Attempt, Bench, Policy
+from ragunc.studies.end_to_end import EndToEnd
+from ragunc.studies.grading import answer_columns, question_columns, reference_warnings
+from ragunc.studies.recall import ranking_metrics
+from ragunc.studies.study import Findings, passage_table
+
+RESULT_VERSION = 1
+
+
+class AdaptiveStudy:
+    def __init__(self, config: RunConfig) -> None:
+        self.config = config
+        self.bench = Bench(config, retrieves=config.pipeline.retrieves)
+        if config.pipeline.target is None:
+            from ragunc.studies.gated import Gated
+
+            self.policy: Policy = Gated(self.bench)
+        else:
+            self.policy = EndToEnd(self.bench)
+        self.backends = {**self.bench.backends, **self.policy.backends}
+        self.labels = {**self.bench.labels, **self.policy.labels}
+        self.identity = {"adaptive": RESULT_VERSION, **self.bench.identity, "policy": self.policy.identity}
+
+    def run(self, engine: Engine) -> Findings:
+        bench, test = self.bench, self.bench.test
+        bench.require_fit(engine, [*bench.train, *test] if self.policy.trains else test)
+        references = {"never": bench.attempt(engine, "closed-book", test, baselines.never)}
+        if bench.retrieval:
+            references["always"] = bench.attempt(engine, "with retrieval", test, baselines.always)
+        verdicts = self.policy.run(engine, references["never"], references.get("always", []))
+
+        attempts = verdicts.attempts
+        final, graded = bench.grade(test, attempts), {name: bench.grade(test, a) for name, a in references.items()}
+        columns = _cost_columns(attempts)
+        ranking, ranking_warnings = ranking_metrics(test, [a.retrieved for a in attempts], self.config.top_k)
+        scored = any(not math.isnan(value) for value in columns["uncertainty"])
+        metrics = summarise_policy(
+            self.config.seed,
+            final=final,
+            **graded,
+            retrieved=columns["retrieved"],
+            uncertainty=columns["uncertainty"] if scored or self.policy.adaptive else None,
+            knows=columns["knows"],
+            per_question={name: columns[column] for name, column in _AVERAGED.items()} | ranking,
+        )
+        predictions = question_columns(test) | answer_columns(_texts(attempts), final) | columns | verdicts.columns
+        for name, reference in references.items():
+            predictions |= answer_columns(_texts(reference), graded[name], f"{name}_")
+        warnings = [
+            *bench.dataset.warnings,
+            *(bench.retrieval.warnings if bench.retrieval else ()),
+            *reference_warnings(test, self.config.metrics.normalisation),
+            *self._alarms(attempts, references),
+            *verdicts.warnings,
+            *ranking_warnings,
+        ]
+        traces = [
+            {"id": question.id, "steps": attempt.trace, "stopped": attempt.answer.stopped}
+            for question, attempt in zip(test, attempts, strict=True)
+        ]
+        shown = passage_table(passage for a in attempts for passage in (*a.retrieved, *a.answer.passages))
+        return Findings(predictions, metrics | verdicts.metrics, warnings, shown | verdicts.tables, traces)
+
+    def _alarms(self, attempts: list[Attempt], references: dict[str, list[Attempt]]) -> list[str]:
+        name = self.config.pipeline.name
+        # A gate's answers are the two references', which are checked already.
+        conditions = references if name == "gated" else {**references, name: attempts}
+        raised = [
+            f"{_CONDITIONS.get(condition, f'In {condition}')}, {text}"
+            for condition, tried in conditions.items()
+            for text in (
+                *alarms.empty_answers(_texts(tried)),
+                *alarms.cut_prompts([attempt.cost.cut_prompts for attempt in tried]),
+                *alarms.unknown_tokens([attempt.cost.unknown_tokens for attempt in tried]),
+                *(alarms.no_passages([attempt.retrieved for attempt in tried]) if condition == "always" else ()),
+            )
+        ]
+        if self.policy.adaptive:
+            decisions = [attempt.cost.retriever_calls > 0 and not attempt.answer.knows for attempt in attempts]
+            raised += [f"pipeline={name} {text}" for text in alarms.no_decision(decisions)]
+        return raised
+
+
+_CONDITIONS = {"never": "Closed-book", "always": "With retrieval"}
+_AVERAGED = {
+    "lmc": "lm_calls",
+    "lmc_paper": "lm_calls_paper",
+    "rc": "retriever_calls",
+    **{name: name for name in ("sequences", "prompt_tokens", "generated_tokens", "judge_calls")},
+}
+
+
+def _texts(attempts: Sequence[Attempt]) -> list[str]:
+    return [attempt.answer.text for attempt in attempts]
+
+
+def _cost_columns(attempts: Sequence[Attempt]) -> dict[str, list[Any]]:
+    rows = []
+    for attempt in attempts:
+        answer, cost = attempt.answer, attempt.cost
+        logprobs = answer.generation.logprobs if answer.generation else ()
+        rows.append(
+            {
+                "retrieved": cost.retriever_calls > 0,
+                "passage_ids": [passage.id for passage in answer.passages],
+                "confidence": math.exp(sum(logprobs) / len(logprobs)) if logprobs else math.nan,
+                "uncertainty": float(answer.uncertainty),
+                "knows": cost.retriever_calls == 0 if answer.knows is None else bool(answer.knows),
+                "stopped": answer.stopped,
+                "lm_calls_paper": float(cost.lm_calls if answer.lmc_paper is None else answer.lmc_paper),
+                **cost.model_dump(),
+            }
+        )
+    return {name: [row[name] for row in rows] for name in rows[0]}

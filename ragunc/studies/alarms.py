@@ -1,0 +1,67 @@
+"""Signs that a run's figures describe a fault and not the model's knowledge. Each gives at most one warning."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence, Sized
+
+from ragunc.data.records import LETTERS
+
+MIN_OPTION_MASS = 0.5
+
+
+def dominant_letter(chosen: Sequence[int], labels: Sequence[int]) -> Iterator[str]:
+    """When a letter's share is over halfway from its share of the key to all, and by more than chance allows."""
+    n = len(chosen)
+    letter, count = Counter(chosen).most_common(1)[0]
+    share, due = count / n, labels.count(letter) / n
+    by_chance = math.sqrt(math.log(100) / (2 * n))  # Hoeffding's bound at 1%
+    if share - due > max((1 - due) / 2, by_chance):
+        yield (
+            f"one letter dominates: the model chose {LETTERS[letter]} for {share:.0%} of questions, and it is right "
+            f"for {due:.0%}. Accuracy and calibration mostly reflect that habit; try another model or scoring=text."
+        )
+
+
+def little_letter_mass(masses: Sequence[float]) -> Iterator[str]:
+    if (mean := sum(masses) / len(masses)) < MIN_OPTION_MASS:
+        yield (
+            f"little probability falls on the option letters: {mean:.0%} on average, so the model meant to write "
+            "something else. Try model.chat_template=true or scoring=text."
+        )
+
+
+def cut_prompts(cuts: Sequence[int]) -> Iterator[str]:
+    if count := sum(map(bool, cuts)):
+        yield (
+            f"prompts were cut to fit the window for {count} of {len(cuts)} questions: "
+            "raise model.max_length, or lower top_k or chunk.size."
+        )
+
+
+def unknown_tokens(counts: Sequence[int]) -> Iterator[str]:
+    if count := sum(map(bool, counts)):
+        yield (
+            f"text became unknown tokens for {count} of {len(counts)} questions, as the tokenizer lacks some of their "
+            "characters: use a model that has them."
+        )
+
+
+def no_passages(hits: Sequence[Sized]) -> Iterator[str]:
+    if count := sum(not len(passages) for passages in hits):
+        yield (
+            f"nothing was retrieved for {count} of {len(hits)} questions, which were answered closed-book: "
+            "check that the corpus suits them."
+        )
+
+
+def empty_answers(texts: Sequence[str]) -> Iterator[str]:
+    if count := sum(not text for text in texts):
+        yield f"{count} of {len(texts)} answers are empty, and count as wrong: check the prompt and generation.stop."
+
+
+def no_decision(retrieved: Sequence[bool]) -> Iterator[str]:
+    if len(set(retrieved)) == 1:
+        yield (
+            f"retrieved for {'every one' if retrieved[0] else 'none'} of {len(retrieved)} questions, so it decided "
+            "nothing. Thresholds don't transfer between models, and a gate needs training questions on both sides."
+        )

@@ -1,0 +1,115 @@
+"""Where policies for open questions are tried: one data set, model, prompt and retriever."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ragunc.config import RunConfig
+from ragunc.data.datasets import open_dataset
+from ragunc.data.records import Passage, Question
+from ragunc.engine.backend import Backend
+from ragunc.engine.ledger import Cost
+from ragunc.engine.requests import Retrieve, Steps
+from ragunc.engine.scheduler import Engine
+from ragunc.engine.steps import metered
+from ragunc.errors import UserError, some
+from ragunc.metrics.policy_summary import Grades
+from ragunc.models.local import LocalModel
+from ragunc.pipelines.kit import Answer, Kit
+from ragunc.pipelines.open_prompts import open_prompts
+from ragunc.studies.study import open_retrieval, require_text
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What one policy did with one question."""
+
+    answer: Answer
+    cost: Cost
+    trace: list[dict[str, Any]]
+    retrieved: list[Passage]
+
+
+@dataclass
+class Verdicts:
+    """A policy's attempts at the test questions, and whatever else it has to report."""
+
+    attempts: list[Attempt]
+    warnings: list[str] = field(default_factory=list)
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    columns: dict[str, list[Any]] = field(default_factory=dict)
+    tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+
+
+class Policy(Protocol):
+    labels: dict[str, str]
+    identity: dict[str, Any]
+    backends: dict[str, Backend]
+    """Those that it needs beside the bench's."""
+    trains: bool
+    adaptive: bool
+
+    def run(self, engine: Engine, never: list[Attempt], always: list[Attempt]) -> Verdicts:
+        """`never` and `always` are the reference policies' attempts at the test questions."""
+
+
+class Bench:
+    def __init__(self, config: RunConfig, *, retrieves: bool = True) -> None:
+        self.config = config
+        self.dataset = open_dataset(config.dataset, config.cache_dir, prefer="open")
+        # Split whether or not the policy trains, so that all policies are tested on the same questions.
+        self.train, self.test = self.dataset.splits(config.limit)
+        require_text([*self.train, *self.test])
+        if choices := [question.id for question in self.test if question.options]:
+            raise UserError(
+                f"Question {some(choices)} is multiple choice: use study=calibration, or set dataset.kind=open to "
+                "ask it without its options."
+            )
+        self.prompts = open_prompts(config.prompt, self.dataset.name, config.position)
+        self.model = LocalModel(config.model, config.device, config.cache_dir)
+        self.backends: dict[str, Backend] = {"model": self.model}
+        self.labels = {"dataset": self.dataset.name, "model": self.model.name, "prompt": config.prompt.name}
+        self.identity: dict[str, Any] = {
+            "questions": self.dataset.identity(with_train=True),
+            "limit": [len(self.train), len(self.test)],
+            "model": self.model.identity,
+            "prompt": self.prompts.identity,
+            "generation": config.generation.model_dump(mode="json"),
+            "normalisation": config.metrics.normalisation,
+            "seed": config.seed,
+        }
+        self.retrieval = None
+        if retrieves:
+            pool = {question.id: question for question in (*self.dataset.splits(None).train, *self.dataset.questions)}
+            self.retrieval = open_retrieval(config, list(pool.values()), [*self.train, *self.test])
+            self.backends["retriever"] = self.retrieval.retriever
+            self.labels |= self.retrieval.labels
+            self.identity |= {**self.retrieval.identity, "before_question": config.position == "pre_question"}
+
+    def kit(self, question: Question) -> Kit:
+        def search(query: str, k: int) -> Retrieve:
+            assert self.retrieval is not None
+            return self.retrieval.retriever.request(query, k, question.id)
+
+        return Kit(question.text, self.prompts, self.config.generation, self.config.top_k, self.config.seed, search)
+
+    def require_fit(self, engine: Engine, questions: Sequence[Question]) -> None:
+        kits = {question.id: self.kit(question) for question in questions}
+        bare = {name: kit.request(kit.prompt()) for name, kit in kits.items()}
+        self.model.require_fit({name: request for name, request in bare.items() if not engine.is_cached(request)})
+
+    def attempt(
+        self, engine: Engine, label: str, questions: Sequence[Question], pipeline: Callable[[Kit], Steps[Answer]]
+    ) -> list[Attempt]:
+        def steps(question: Question) -> Steps[Attempt]:
+            kit = self.kit(question)
+            answer, cost = yield from metered(pipeline(kit))
+            if not isinstance(answer, Answer):
+                raise UserError(f"The pipeline returned a {type(answer).__name__}: return a ragunc.Answer.")
+            return Attempt(answer, cost, kit.trace, kit.retrieved)
+
+        return list(engine.run(label, {question.id: steps(question) for question in questions}).values())
+
+    def grade(self, questions: Sequence[Question], attempts: Sequence[Attempt]) -> Grades:
+        texts = [attempt.answer.text for attempt in attempts]
+        return Grades.of(texts, [question.answers for question in questions], self.config.metrics.normalisation)

@@ -1,0 +1,119 @@
+"""Can the model's confidence be trusted once it retrieves? (Ozaki et al.)"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ragunc.config import RunConfig
+from ragunc.data.datasets import open_dataset
+from ragunc.data.records import LETTERS, Question
+from ragunc.engine.backend import Backend
+from ragunc.engine.requests import Steps
+from ragunc.engine.scheduler import Engine
+from ragunc.errors import UserError, some
+from ragunc.metrics.calibration_summary import summarise_choices
+from ragunc.models.local import LocalModel
+from ragunc.pipelines.choose import Choice, choose
+from ragunc.pipelines.prompts import ChoicePrompts
+from ragunc.studies import alarms
+from ragunc.studies.study import Findings, Retrieval, open_retrieval, passage_table, require_text
+
+RESULT_VERSION = 1
+
+
+class CalibrationStudy:
+    def __init__(self, config: RunConfig) -> None:
+        self.config = config
+        self.dataset = open_dataset(config.dataset, config.cache_dir, prefer="multiple_choice")
+        self.questions = self.dataset.evaluation(config.limit)
+        require_text(self.questions)
+        if optionless := [question.id for question in self.questions if not question.options]:
+            raise UserError(f"Question {some(optionless)} has no options to score: use study=adaptive for open ones.")
+        self.prompts = ChoicePrompts(config.prompt, config.position, config.scoring)
+        self.model = LocalModel(config.model, config.device, config.cache_dir)
+        self.backends: dict[str, Backend] = {"model": self.model}
+        self.labels = {"dataset": self.dataset.name, "model": self.model.name, "retriever": "none"}
+        self.identity: dict[str, Any] = {
+            "calibration": RESULT_VERSION,
+            "questions": self.dataset.identity(with_train=False),
+            "limit": len(self.questions),
+            "model": self.model.identity,
+            "prompt": self.prompts.identity,
+            "metrics": [config.metrics.bins, config.metrics.bin_centres, config.seed],
+        }
+        self.retrieval = None
+        if config.retriever.kind != "none":
+            self.retrieval = open_retrieval(config, self.dataset.questions, self.questions)
+            self.backends["retriever"] = self.retrieval.retriever
+            self.labels |= {**self.retrieval.labels, "position": config.position}
+            self.identity |= {**self.retrieval.identity, "position": config.position}
+
+    def run(self, engine: Engine) -> Findings:
+        bare = {question.id: self.prompts.request(question) for question in self.questions}
+        self.model.require_fit({name: request for name, request in bare.items() if not engine.is_cached(request)})
+        # Closed-book first: a model that can't load then fails before an index is built.
+        closed = list(engine.run("closed-book", {q.id: choose(q, self.prompts) for q in self.questions}).values())
+        warnings = [*self.dataset.warnings, *self._alarms("Closed-book", closed)]
+        if self.retrieval is None:
+            return Findings({**self._key(), **self._columns(closed)}, self._metrics(closed), warnings)
+
+        work = {question.id: self._with_passages(question, self.retrieval) for question in self.questions}
+        informed = list(engine.run("with retrieval", work).values())
+        warnings += [*self.retrieval.warnings, *self._alarms("With retrieval", informed)]
+        warnings += [f"With retrieval, {text}" for text in alarms.no_passages([c.passages for c in informed])]
+        baseline = {f"never_{name}": cells for name, cells in self._columns(closed).items() if name != "passage_ids"}
+        predictions = {**self._key(), **self._columns(informed), **baseline}
+        shown = passage_table(passage for choice in informed for passage in choice.passages)
+        return Findings(predictions, self._metrics(informed, closed), warnings, shown)
+
+    def _with_passages(self, question: Question, retrieval: Retrieval) -> Steps[Choice]:
+        hits = yield retrieval.retriever.request(question.text, self.config.top_k, question.id)
+        return (yield from choose(question, self.prompts, hits.passages))
+
+    @property
+    def _labels(self) -> list[Any]:
+        return [question.label for question in self.questions]
+
+    def _key(self) -> dict[str, list[Any]]:
+        return {
+            "id": [question.id for question in self.questions],
+            "question": [question.text for question in self.questions],
+            "options": [list(question.options) for question in self.questions],
+            "label": self._labels,
+        }
+
+    def _columns(self, choices: Sequence[Choice]) -> dict[str, list[Any]]:
+        return {
+            "prediction": [LETTERS[choice.index] for choice in choices],
+            "correct": [choice.index == label for choice, label in zip(choices, self._labels, strict=True)],
+            "confidence": [max(choice.probs) for choice in choices],
+            "probs": [choice.probs for choice in choices],
+            "option_mass": [choice.option_mass for choice in choices],
+            "cut_tokens": [choice.cut_tokens for choice in choices],
+            "unknown_tokens": [choice.unknown_tokens for choice in choices],
+            "passage_ids": [[passage.id for passage in choice.passages] for choice in choices],
+        }
+
+    def _metrics(self, choices: Sequence[Choice], baseline: Sequence[Choice] = ()) -> dict[str, float | None]:
+        summary = summarise_choices(
+            [choice.logprobs for choice in choices],
+            self._labels,
+            self.config.seed,
+            baseline=[choice.logprobs for choice in baseline] or None,
+            bins=self.config.metrics.bins,
+            bin_centres=self.config.metrics.bin_centres,
+        )
+        return {
+            **summary,
+            "option_mass": sum(choice.option_mass for choice in choices) / len(choices),
+            "cut_prompts": sum(choice.cut_tokens > 0 for choice in choices),
+            "unknown_token_prompts": sum(choice.unknown_tokens > 0 for choice in choices),
+        }
+
+    def _alarms(self, condition: str, choices: Sequence[Choice]) -> list[str]:
+        raised = [
+            *alarms.dominant_letter([choice.index for choice in choices], self._labels),
+            *(alarms.little_letter_mass([c.option_mass for c in choices]) if self.config.scoring == "letters" else ()),
+            *alarms.cut_prompts([choice.cut_tokens for choice in choices]),
+            *alarms.unknown_tokens([choice.unknown_tokens for choice in choices]),
+        ]
+        return [f"{condition}, {text}" for text in raised]

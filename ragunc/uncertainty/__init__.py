@@ -1,0 +1,1 @@
+"""Statistics of a generation, turned into scores. Higher always means less certain."""
