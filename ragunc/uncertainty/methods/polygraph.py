@@ -1,0 +1,23 @@
+"""lm-polygraph's formulas on our statistics. It takes ten seconds to import, so that waits for the first score."""
+
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ragunc.uncertainty.declaration import Stats
+
+
+def make(name: str, **options: Any) -> Any:
+    return getattr(import_module("lm_polygraph.estimators"), name)(**options)
+
+
+def score(name: str, stats: Stats) -> float:
+    """What the estimator class `name`, with its default arguments, gives for a batch of this one question."""
+    return float(make(name)({key: _batch(value) for key, value in stats.items()})[0])
+
+
+def _batch(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: [each] for key, each in value.items()}
+    return value[None] if isinstance(value, np.ndarray) else [value]
