@@ -8,9 +8,20 @@ from tqdm import tqdm
 
 
 def progress(label: str, unit: str, total: int | None = None, items: Iterable[Any] | None = None) -> tqdm:
-    pause = 0.5 if sys.stderr.isatty() else 30
-    # No smoothing: work is sorted by length, so the recent rate says less about the rest than the mean does.
-    return tqdm(items, label, total, unit=f" {unit}", leave=False, delay=pause, mininterval=pause, smoothing=0)
+    live = sys.stderr.isatty()
+    pause = 0.5 if live else 30
+    return tqdm(
+        items,
+        label,
+        total,
+        unit=f" {unit}",
+        leave=False,
+        delay=pause,
+        mininterval=pause,
+        maxinterval=2 * pause,
+        position=None if live else 0,  # Stacking bars takes escape codes, which would litter a log.
+        smoothing=0,  # Work is sorted by length, so the recent rate says less about the rest than the mean does.
+    )
 
 
 def share_done(label: str, total: int) -> tqdm:

@@ -1,6 +1,6 @@
 """The `classifier` group."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, PositiveInt
 
@@ -18,3 +18,9 @@ class ClassifierConfig(Settings):
     hidden_layers: tuple[PositiveInt, ...] = Field(default=(64, 64), min_length=1)
     folds: int = Field(default=5, ge=2)
     """For choosing `best`, and for out-of-fold results."""
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings that this classifier reads."""
+        used = {"tree": {"max_depth"}, "knn": {"neighbours"}, "mlp": {"hidden_layers"}}
+        return self.model_dump(mode="json", include=None if self.name == "best" else {"name", *used.get(self.name, ())})

@@ -6,17 +6,23 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
 from ragunc.engine.backend import Answered
 from ragunc.engine.batching import Batcher
 from ragunc.errors import UserError
+from ragunc.models import shared_rows
+from ragunc.models.prefixes import Prefixes
 from ragunc.models.rows import DecoderRows, EncoderDecoderRows, PlainRows, Rows, Tokens, cache_argument
 from ragunc.models.text import Encoded, TextCodec
 
 # Decoding is bound by memory traffic, not arithmetic, so it gains from more rows than a single pass does.
-_DECODING_FACTOR = 4
+_DECODING_FACTOR = 8
+_LEAST_PREFIX_BYTES = 2**29
+_prefixes: WeakKeyDictionary[Any, Prefixes] = WeakKeyDictionary()
+"""They live as long as the weights, and so serve every cell of a local sweep."""
 
 
 @dataclass
@@ -39,6 +45,8 @@ class Network:
         self.batch_tokens = batch_tokens
         self.passes = Batcher(batch_tokens, max_padding=0.1)
         self.decoding = Batcher(batch_tokens * _DECODING_FACTOR, max_padding=0.5)
+        capacity = max(_LEAST_PREFIX_BYTES, module.get_memory_footprint() // 8)
+        self._prefixes = _prefixes.setdefault(module, Prefixes(capacity))
         listed = module.generation_config.eos_token_id
         self.end_ids = {codec.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
         config = module.config.get_text_config(decoder=True)
@@ -63,9 +71,14 @@ class Network:
             yield from batcher.run(kind, torch.inference_mode()(lambda b: compute(self, b)), lambda j: j.length, rows)
 
     def start(self, jobs: Sequence[Job]) -> Rows:
-        layout = EncoderDecoderRows if self.codec.encoder_decoder else DecoderRows
-        make: Callable[..., Rows] = PlainRows if self._needs_plain_rows(jobs[0]) else layout
-        return make(self.module, [job.prompt.ids for job in jobs], extendable=any(job.new_tokens for job in jobs))
+        prompts, extendable = [job.prompt.ids for job in jobs], any(job.new_tokens for job in jobs)
+        if self.codec.encoder_decoder:
+            return EncoderDecoderRows(self.module, prompts, extendable=extendable)
+        if self._needs_plain_rows(jobs[0]):
+            return PlainRows(self.module, prompts[0])
+        if self._rope_switch is None and shared_rows.supports(self.module.config):
+            return shared_rows.SharedRows(self.module, prompts, self._prefixes, extendable=extendable)
+        return DecoderRows(self.module, prompts, extendable=extendable)
 
     def _is_long(self, length: int) -> bool:
         """Phi-3.5 changes every position's rotation once the longest row of a batch passes a set length."""

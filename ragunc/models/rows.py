@@ -105,8 +105,7 @@ class EncoderDecoderRows:
 class PlainRows:
     """One prompt, computed afresh at every step: slow, and right for any decoder-only network."""
 
-    def __init__(self, network: Any, prompts: Sequence[Tokens], *, extendable: bool) -> None:
-        (prompt,) = prompts
+    def __init__(self, network: Any, prompt: Tokens) -> None:
         self._network = network
         self._ids = torch.tensor([prompt], device=network.device)
         self.logits = network(input_ids=self._ids, use_cache=False).logits[:, -1]

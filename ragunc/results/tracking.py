@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ from ragunc.results.folder import Run
 
 _FOLDER_TAG = "ragunc.folder"
 _LONGEST_PARAMETER = 6000
+_FORBIDDEN = re.compile(r"[^\w.-]")  # A user's column, such as "p(true)", becomes part of a metric's name.
 
 
 def embedded_uri(output_dir: Path) -> str:
@@ -71,7 +73,11 @@ def _fill(client: Any, entry: Any, run: Run) -> None:
     parameters = {key: value for key, value in _flattened(run.config) if key not in entry.data.params}
     client.log_batch(
         entry.info.run_id,
-        metrics=[entities.Metric(name, value, now, 0) for name, value in run.metrics.items() if value is not None],
+        metrics=[
+            entities.Metric(_FORBIDDEN.sub("_", name), value, now, 0)
+            for name, value in run.metrics.items()
+            if value is not None
+        ],
         params=[entities.Param(key, value[:_LONGEST_PARAMETER]) for key, value in parameters.items()],
         tags=[entities.RunTag(key, value) for key, value in tags.items()],
     )

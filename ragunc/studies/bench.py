@@ -58,7 +58,8 @@ class Bench:
         self.config = config
         self.dataset = open_dataset(config.dataset, config.cache_dir, prefer="open")
         # Split whether or not the policy trains, so that all policies are tested on the same questions.
-        self.train, self.test = self.dataset.splits(config.limit)
+        splits = self.dataset.splits(config.limit)
+        self.train, self.test = splits.train, splits.test
         require_text([*self.train, *self.test])
         if choices := [question.id for question in self.test if question.options]:
             raise UserError(

@@ -1,13 +1,14 @@
 """What the adaptive and the evaluate study both report about graded answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ragunc.data.records import Question
 from ragunc.errors import some
 from ragunc.gates.outcomes import Features
 from ragunc.metrics.answers import Normalisation, empty_references
-from ragunc.metrics.policy_summary import Grades
+from ragunc.metrics.inputs import Flags
+from ragunc.metrics.policy_summary import Grades, gated, summarise_policy
 
 
 def question_columns(questions: Sequence[Question]) -> dict[str, list[Any]]:
@@ -30,6 +31,27 @@ def answer_columns(texts: Sequence[str], grades: Grades, prefix: str = "") -> di
 
 def score_columns(features: Features) -> dict[str, list[Any]]:
     return {f"ue_{name}": values.tolist() for name, values in features.items()}
+
+
+def outcome_table(*parts: tuple[Sequence[str], Sequence[Question], Features, Grades, Grades]) -> dict[str, list[Any]]:
+    """All that a gate is fitted and judged on, from each part's split names, questions, scores and both grades."""
+    table: dict[str, list[Any]] = {}
+    for splits, questions, features, never, always in parts:
+        columns = {"id": [question.id for question in questions], "split": list(splits), **score_columns(features)}
+        for prefix, grades in (("never_", never), ("always_", always)):
+            columns |= {prefix + name: values.tolist() for name, values in grades.by_metric().items()}
+        for name, cells in columns.items():
+            table.setdefault(name, []).extend(cells)
+    return table
+
+
+def importance_metrics(importances: Mapping[str, float]) -> dict[str, float | None]:
+    return {f"importance_{name}": value for name, value in importances.items()}
+
+
+def oracle_metrics(retrieved: Flags, never: Grades, always: Grades, seed: int) -> dict[str, float | None]:
+    summary = summarise_policy(seed, final=gated(retrieved, never, always), per_question={"rc": retrieved * 1.0})
+    return {f"oracle_{name}": value for name, value in summary.items() if name != "n"}
 
 
 def reference_warnings(questions: Sequence[Question], normalisation: Normalisation) -> Iterator[str]:

@@ -1,0 +1,124 @@
+"""Grading and gating answers that were made elsewhere. No model is needed."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ragunc.config import RunConfig
+from ragunc.data.answers import read_answers, read_scores
+from ragunc.data.datasets import open_dataset
+from ragunc.data.splits import wording
+from ragunc.engine.backend import Backend
+from ragunc.engine.scheduler import Engine
+from ragunc.errors import UserError, some
+from ragunc.files import digest
+from ragunc.gates.cross_fitting import out_of_fold
+from ragunc.gates.fitting import check_classifier
+from ragunc.gates.outcomes import Outcomes
+from ragunc.metrics.policy_summary import Grades, gated, summarise_policy
+from ragunc.studies import alarms, grading
+from ragunc.studies.study import Findings
+
+RESULT_VERSION = 1
+Value = TypeVar("Value")
+
+
+class EvaluateStudy:
+    def __init__(self, config: RunConfig) -> None:
+        assert config.answers is not None
+        self.config = config
+        self.dataset = open_dataset(config.dataset, config.cache_dir, prefer="open")
+        self.questions = self.dataset.evaluation(config.limit)
+        if choices := [question.id for question in self.questions if question.options]:
+            raise UserError(
+                f"Question {some(choices)} is multiple choice, and answers are graded as text: set dataset.kind=open "
+                "if they spell the option out."
+            )
+        self.warnings: list[str] = []
+        files = {"never": config.answers, "always": config.rag_answers}
+        self.texts = {name: self._joined(read_answers(path), path) for name, path in files.items() if path}
+        self.features: dict[str, Any] = {}
+        self.backends: dict[str, Backend] = {}
+        self.labels = {"dataset": self.dataset.name, "answers": "+".join(p.stem for p in files.values() if p)}
+        self.identity: dict[str, Any] = {
+            "evaluate": RESULT_VERSION,
+            "questions": self.dataset.identity(with_train=False),
+            "limit": len(self.questions),
+            "answers": digest(self.texts),
+            "normalisation": config.metrics.normalisation,
+            "seed": config.seed,
+        }
+        if config.scores:
+            scores = {name: self._joined(by_id, config.scores) for name, by_id in read_scores(config.scores).items()}
+            check_classifier(config.classifier, len(scores))
+            self.features = {name: np.array(values) for name, values in scores.items()}
+            self.labels |= {"scores": config.scores.stem, "classifier": config.classifier.name}
+            self.identity |= {
+                "scores": digest(scores),
+                "classifier": config.classifier.identity,
+                "folds": config.classifier.folds,
+            }
+
+    def run(self, engine: Engine) -> Findings:
+        references, normalisation = [q.answers for q in self.questions], self.config.metrics.normalisation
+        grades = {name: Grades.of(texts, references, normalisation) for name, texts in self.texts.items()}
+        findings = self._gate(**grades) if self.features else self._closed_book(grades)
+        for name, texts in self.texts.items():
+            findings.predictions |= grading.answer_columns(texts, grades[name], f"{name}_")
+            findings.warnings += [f"{_FILES[name]}: {text}" for text in alarms.empty_answers(texts)]
+        findings.predictions = grading.question_columns(self.questions) | findings.predictions
+        findings.predictions["passage_ids"] = [[] for _ in self.questions]
+        findings.warnings += [*self.dataset.warnings, *dict.fromkeys(self.warnings)]
+        findings.warnings += grading.reference_warnings(self.questions, normalisation)
+        return findings
+
+    def _closed_book(self, grades: dict[str, Grades]) -> Findings:
+        references: dict[str, Any] = grades if "always" in grades else {}
+        metrics = summarise_policy(self.config.seed, final=grades["never"], **references)
+        return Findings(grading.answer_columns(self.texts["never"], grades["never"]), metrics, [])
+
+    def _gate(self, never: Grades, always: Grades) -> Findings:
+        outcomes = Outcomes([question.id for question in self.questions], self.features, never.correct, always.correct)
+        groups = [repr(wording(question)) for question in self.questions]
+        # Scores made elsewhere may rise with certainty, so each fold finds their direction from its training rows.
+        gate = out_of_fold(outcomes, self.config.classifier, self.config.seed, groups, orient=True)
+        final = gated(gate.retrieved, never, always)
+        metrics = summarise_policy(
+            self.config.seed,
+            final=final,
+            never=never,
+            always=always,
+            retrieved=gate.retrieved,
+            uncertainty=gate.uncertainty,
+            per_question={"rc": gate.retrieved.astype(float), "lmc_paper": 1.0 + gate.retrieved},
+        )
+        texts = [self.texts["always" if chosen else "never"][row] for row, chosen in enumerate(gate.retrieved)]
+        predictions = {
+            **grading.answer_columns(texts, final),
+            "retrieved": gate.retrieved.tolist(),
+            "uncertainty": gate.uncertainty.tolist(),
+            **grading.score_columns(self.features),
+        }
+        table = grading.outcome_table((["test"] * len(never), self.questions, self.features, never, always))
+        warnings = [*gate.warnings, *(f"The gate {text}" for text in alarms.no_decision(predictions["retrieved"]))]
+        return Findings(
+            predictions, metrics | grading.importance_metrics(gate.importances), warnings, {"outcomes": table}
+        )
+
+    def _joined(self, by_id: Mapping[str, Value], path: Path) -> list[Value]:
+        if missing := [question.id for question in self.questions if question.id not in by_id]:
+            raise UserError(
+                f"{path} has no row for question {some(missing)}: add them, or set dataset.path to the questions "
+                "that it answers."
+            )
+        known = {question.id for question in self.dataset.questions}
+        if strays := [name for name in by_id if name not in known]:
+            self.warnings.append(
+                f"{path.name} has rows for ids that are not questions, which are unused: {some(strays)}."
+            )
+        return [by_id[question.id] for question in self.questions]
+
+
+_FILES = {"never": "answers", "always": "rag_answers"}

@@ -1,0 +1,107 @@
+"""Every way of laying out a batch gives the logits of a plain forward pass, on tiny random networks."""
+
+import random
+
+import pytest
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from ragunc.models import shared_rows
+from ragunc.models.network import Job, Network
+from ragunc.models.prefixes import Past, Prefixes
+from ragunc.models.text import Encoded, TextCodec
+
+VOCABULARY = 50
+SMALL = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": 2, "initializer_range": 0.3}
+GROUPED = {**SMALL, "num_key_value_heads": 2, "intermediate_size": 48, "pad_token_id": 0}
+LONG_ROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 10000.0,
+    "short_factor": [1.0] * 4,
+    "long_factor": [2.0, 4.0, 8.0, 16.0],
+    "original_max_position_embeddings": 12,
+}
+NETWORKS = {
+    "llama": ("llama", GROUPED, "SharedRows"),
+    "mistral": ("mistral", {**GROUPED, "sliding_window": None}, "SharedRows"),
+    "qwen2": ("qwen2", GROUPED, "SharedRows"),
+    "qwen3": ("qwen3", {**GROUPED, "head_dim": 16}, "SharedRows"),
+    "gpt2": ("gpt2", SMALL, "SharedRows"),
+    "gpt2 scaled by layer": ("gpt2", {**SMALL, "scale_attn_by_inverse_layer_idx": True}, "SharedRows"),
+    "sliding window": ("mistral", {**GROUPED, "sliding_window": 4}, "DecoderRows"),
+    "capped scores": ("gemma2", {**GROUPED, "head_dim": 8, "sliding_window": 4}, "DecoderRows"),
+    "phi-3.5": (
+        "phi3",
+        {**GROUPED, "rope_parameters": LONG_ROPE, "original_max_position_embeddings": 12},
+        "DecoderRows PlainRows",
+    ),
+    "no position ids": ("bloom", SMALL, "PlainRows"),
+}
+
+
+@pytest.fixture(scope="module")
+def codec():
+    return TextCodec(AutoTokenizer.from_pretrained("distilbert/distilgpt2"), chat_template=False, encoder_decoder=False)
+
+
+def tiny(architecture, settings):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(architecture, vocab_size=VOCABULARY, bos_token_id=1, eos_token_id=2, **settings)
+    return AutoModelForCausalLM.from_config(config).eval()
+
+
+def tokens(draw, low, high):
+    return [draw.randrange(VOCABULARY) for _ in range(draw.randint(low, high))]
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_rows_that_branch_and_finish_give_plain_logits(name, codec):
+    architecture, settings, expected_layouts = NETWORKS[name]
+    module, draw, layouts = tiny(architecture, settings), random.Random(name), set()
+    network = Network(module, codec, batch_tokens=1000)
+
+    def plain(sequence):
+        return module(torch.tensor([sequence]), use_cache=False).logits[0]
+
+    def check(network, jobs):
+        rows, sequences = network.start(jobs), [list(job.prompt.ids) for job in jobs]
+        layouts.add(type(rows).__name__)
+        torch.testing.assert_close(rows.logits, torch.stack([plain(s)[-1] for s in sequences]), atol=1e-4, rtol=1e-4)
+        for longest in (1, 1, 1, 1 if name == "phi-3.5" else 3):
+            parents = [draw.randrange(len(sequences)) for _ in range(draw.randint(1, 6))]
+            added = [tokens(draw, 1, longest) for _ in parents]
+            sequences = [sequences[parent] + new for parent, new in zip(parents, added, strict=True)]
+            for logits, sequence, new in zip(rows.extend(parents, added), sequences, added, strict=True):
+                torch.testing.assert_close(logits[: len(new)], plain(sequence)[-len(new) :], atol=1e-4, rtol=1e-4)
+        return []
+
+    opening = tokens(draw, 3, 3)
+    for shared in (opening, [], opening):
+        prompts = [shared + tokens(draw, 1, 16) for _ in range(7)]
+        prompts += [prompts[0], prompts[1] + tokens(draw, 1, 3), opening]
+        jobs = [Job(Encoded(tuple(prompt), 0, 0, False), new_tokens=4) for prompt in prompts]
+        list(network.run(jobs, check, network.decoding))
+    assert layouts == set(expected_layouts.split())
+
+
+def test_every_shared_architecture_is_tested():
+    assert {kind for kind, _, layout in NETWORKS.values() if layout == "SharedRows"} == shared_rows.ARCHITECTURES
+
+
+def test_a_shared_beginning_is_computed_once_within_and_between_batches():
+    module, read = tiny("llama", GROUPED), []
+    module.get_input_embeddings().register_forward_hook(lambda _, inputs, __: read.append(inputs[0].numel()))
+    prefixes, opening = Prefixes(10**6), list(range(20))
+    shared_rows.SharedRows(module, [[*opening, 30, 31], [*opening, 32]], prefixes, extendable=False)
+    shared_rows.SharedRows(module, [[*opening, 30, 33]], prefixes, extendable=False)
+    assert read == [23, 1]
+
+
+def test_kept_prompts_stay_within_their_capacity_and_the_unused_go_first():
+    prefixes = Prefixes(capacity=800)
+    pasts = [Past.of([n, n]) for n in range(3)]
+    for past in pasts:
+        past.layers.append(torch.zeros(100))
+        prefixes.longest(pasts[0], [])
+        prefixes.keep(past)
+    assert [prefixes.longest(past, [])[1] for past in pasts] == [2, 0, 2]
