@@ -44,6 +44,18 @@ class Inspection(ModelReply):
     values: dict[str, Any]
 
 
+class Attention(ModelReply):
+    weights: tuple[float, ...]
+    """One for each token that was read."""
+    pieces: tuple[str, ...]
+    """Each token's share of the text."""
+
+
+class Gram(ModelReply):
+    gram: tuple[tuple[float, ...], ...]
+    """The inner product of each pair of samples' states, each less its own mean."""
+
+
 class Hits(Reply):
     passages: tuple[Passage, ...]
     """Best first; fewer than k when fewer match."""

@@ -9,7 +9,17 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeVar
 
 from ragunc.engine.prompt import Prompt
-from ragunc.engine.replies import Entailment, Generation, Hits, Inspection, Likelihoods, Reply, Resemblance
+from ragunc.engine.replies import (
+    Attention,
+    Entailment,
+    Generation,
+    Gram,
+    Hits,
+    Inspection,
+    Likelihoods,
+    Reply,
+    Resemblance,
+)
 from ragunc.files import digest
 
 Result = TypeVar("Result")
@@ -93,6 +103,39 @@ class Inspect(Request):
     @property
     def call(self) -> Hashable:
         return self.prompt.digest, self.token_ids
+
+
+@dataclass(frozen=True)
+class AttentionReceived(Request):
+    """With these tokens read alone: the most that each gets from any position, averaged over the last layer's heads."""
+
+    kind = "attention_received"
+    reply_type = Attention
+    token_ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class AttentionPaid(Request):
+    """With the tokens read after the prompt, as plain text: where the last layer looked while it chose these words."""
+
+    kind = "attention_paid"
+    reply_type = Attention
+    prompt: Prompt
+    token_ids: tuple[int, ...]
+    words: tuple[tuple[int, int], ...]
+    """The start and stop of each among `token_ids`."""
+
+
+@dataclass(frozen=True)
+class CompareStates(Request):
+    """The middle layer's MLP outputs at the ends of these samples, whose last tokens become end-of-sequence."""
+
+    kind = "compare_states"
+    reply_type = Gram
+    prompt: Prompt
+    samples: tuple[tuple[int, ...], ...]
+    reserved: int
+    """As for `Inspect`."""
 
 
 @dataclass(frozen=True)

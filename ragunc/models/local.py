@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ragunc.engine.backend import Answered, Refused
-from ragunc.engine.requests import Generate, Score
+from ragunc.engine.requests import AttentionPaid, AttentionReceived, CompareStates, Generate, Score
 from ragunc.errors import UserError, some
 from ragunc.models.capabilities import DECODER_ONLY, ENCODER_DECODER
 from ragunc.models.checkpoint import resolve_checkpoint
@@ -22,7 +22,14 @@ if TYPE_CHECKING:
 RESULT_VERSION = 1
 # T5 has no limit of its own, and its answers hold up to about twice its training length.
 _DEFAULT_WINDOW = 1024
-_HANDLERS = {"score": "scoring", "generate": "generation", "inspect": "inspection"}
+_HANDLERS = {
+    "score": "scoring",
+    "generate": "generation",
+    "inspect": "inspection",
+    "attention_received": "attention",
+    "attention_paid": "attention",
+    "compare_states": "states",
+}
 _resident: dict[str, tuple[Any, Any]] = {}
 """For each role, the weights last used, so that the cells of a local sweep load them once."""
 
@@ -59,6 +66,11 @@ class LocalModel:
             raise UserError(f"{self.config.name} has no chat template: set model.chat_template=false.")
         return TextCodec(tokenizer, chat_template=self.config.chat_template, encoder_decoder=self.encoder_decoder)
 
+    @cached_property
+    def _plain_codec(self) -> TextCodec:
+        """For text whose words are searched for, where a chat template's own would be among them."""
+        return TextCodec(self.codec.tokenizer, chat_template=False, encoder_decoder=self.encoder_decoder)
+
     def require_fit(self, requests: Mapping[str, Any]) -> None:
         """Refuses, by id, the questions whose request can't be cut to the window. Needs no weights."""
         needs = {name: self._needed(*self._encode(request)) for name, request in requests.items()}
@@ -92,6 +104,12 @@ class LocalModel:
 
     def _encode(self, request: Any) -> tuple[Encoded, int]:
         """The prompt cut to the window, and the most tokens that the network will read after it."""
+        if isinstance(request, AttentionReceived):
+            return Encoded(request.token_ids, cut_tokens=0, unknown_tokens=0, ends_line=False), 0
+        if isinstance(request, AttentionPaid):
+            return self._plain_codec.encode(request.prompt, self.window - len(request.token_ids)), len(
+                request.token_ids
+            )
         if isinstance(request, Score):
             spelt = [self.codec.continuation(t, ends_line=e) for t in request.continuations for e in (False, True)]
             if not all(spelt):
@@ -99,6 +117,8 @@ class LocalModel:
             reserved = new_tokens = max(map(len, spelt)) - 1
         elif isinstance(request, Generate):
             reserved = new_tokens = request.max_new_tokens
+        elif isinstance(request, CompareStates):
+            reserved, new_tokens = request.reserved, max(map(len, request.samples))
         else:
             reserved, new_tokens = request.reserved, len(request.token_ids)
         return self.codec.encode(request.prompt, self.window - (0 if self.encoder_decoder else reserved)), new_tokens

@@ -39,6 +39,8 @@ class Kit:
     top_k: int
     seed: int
     search: Callable[[str, int], Retrieve]
+    multi_hop: bool = False
+    """Whether the data set's questions take several steps of reasoning."""
     trace: list[dict[str, Any]] = field(default_factory=list)
     retrieved: list[Passage] = field(default_factory=list)
     """Every hit so far, in the order of retrieval."""

@@ -69,6 +69,12 @@ class OpenPrompts:
         """The words that make a model give its answer next."""
         return self.templates.conclusion.partition("{answer}")[0].strip()
 
+    @property
+    def next_question(self) -> tuple[str, ...]:
+        """Stop strings for a model that goes on to ask itself another question."""
+        label = self.templates.question.partition("{question}")[0].strip()
+        return (f" {label}", f"\n{label}") if label else ()
+
     def _around_markers(self, text: str) -> list[str]:
         marker = self.templates.marker
         return re.split(rf"{re.escape(marker)}(?![a-z]):?", text, flags=re.IGNORECASE) if marker else [text]

@@ -92,7 +92,15 @@ class Bench:
             assert self.retrieval is not None
             return self.retrieval.retriever.request(query, k, question.id)
 
-        return Kit(question.text, self.prompts, self.config.generation, self.config.top_k, self.config.seed, search)
+        return Kit(
+            question.text,
+            self.prompts,
+            self.config.generation,
+            self.config.top_k,
+            self.config.seed,
+            search,
+            self.dataset.multi_hop,
+        )
 
     def require_fit(self, engine: Engine, questions: Sequence[Question]) -> None:
         kits = {question.id: self.kit(question) for question in questions}

@@ -44,13 +44,17 @@ def generation(script, request):
     return Generation(
         prompt_tokens=len(request.prompt.text.split()),
         text=text[:end].strip(),
-        token_ids=[1 + sum(map(ord, piece)) for piece, _ in steps],
+        token_ids=[int.from_bytes(piece.encode()) for piece, _ in steps],
         pieces=[piece for piece, _ in steps],
         logprobs=[math.log(probability) for _, probability in steps],
         entropies=[1 - probability for _, probability in steps],
         margins=[1.0] * len(steps),
         finished=finished,
     )
+
+
+def piece_of(token_id):
+    return token_id.to_bytes((token_id.bit_length() + 7) // 8).decode()
 
 
 class Scripted:

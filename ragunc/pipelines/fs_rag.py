@@ -1,0 +1,24 @@
+"""FS-RAG, the baseline of Su et al. that retrieves for every sentence, with the sentence before as its query."""
+
+from dataclasses import replace
+
+from pydantic import PositiveInt
+
+from ragunc.engine.requests import Steps
+from ragunc.pipelines.chain import Chain
+from ragunc.pipelines.declaration import pipeline
+from ragunc.pipelines.kit import Answer, Kit
+
+
+@pipeline(reasons=True, adaptive=False)
+def fs_rag(
+    kit: Kit, *, passages: PositiveInt, max_tokens: PositiveInt, answer_tokens: PositiveInt, reminder: str
+) -> Steps[Answer]:
+    chain, stopped = Chain(kit, max_tokens, reminder), ""
+    while not stopped:
+        hits = yield from kit.retrieve(chain.texts[-1] if chain.sentences else kit.question, passages)
+        draft = yield from chain.draft(hits)
+        chain.accept(draft[:1])
+        stopped = chain.stopped(grew=bool(draft))
+    answer = yield from chain.conclude(answer_tokens)
+    return replace(answer, uncertainty=chain.drafts, knows=False, stopped=stopped, lmc_paper=chain.drafts)

@@ -1,0 +1,74 @@
+"""Sentences and words of a generation, each with the tokens that spell it."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ragunc.engine.replies import Generation
+from ragunc.pipelines.sentences import Span, sentence_spans
+
+
+@dataclass(frozen=True)
+class Stretch:
+    generation: Generation
+    span: Span
+    """Its place in the generation's text."""
+    tokens: range
+    """Its places among the generation's tokens."""
+
+    @property
+    def text(self) -> str:
+        return self.generation.text[slice(*self.span)]
+
+    @property
+    def token_ids(self) -> tuple[int, ...]:
+        return tuple(self.generation.token_ids[place] for place in self.tokens)
+
+    @property
+    def probabilities(self) -> list[float]:
+        return [math.exp(self.generation.logprobs[place]) for place in self.tokens]
+
+    @property
+    def words(self) -> list["Stretch"]:
+        return _stretches(self.generation, word_spans(self.generation.text, self.span))
+
+    @property
+    def is_cut_short(self) -> bool:
+        """By the limit on new tokens."""
+        return not self.generation.finished and self.span[1] == len(self.generation.text)
+
+
+def sentences_of(generation: Generation) -> list[Stretch]:
+    return _stretches(generation, sentence_spans(generation.text))
+
+
+def word_spans(text: str, within: Span | None = None) -> list[Span]:
+    """Words end at white space, so each keeps its punctuation."""
+    return [word.span() for word in re.compile(r"\S+").finditer(text, *(within or (0, len(text))))]
+
+
+def spelling(pieces: Sequence[str], spans: Sequence[Span]) -> list[range]:
+    """The places of the tokens that spell each span of the joined pieces.
+
+    A token with no visible text, such as the space before a number or half of a character, goes with what follows.
+    """
+    ends = list(accumulate(map(len, pieces)))
+    starts = [end - len(piece.lstrip()) for piece, end in zip(pieces, ends, strict=True)]
+    found = (
+        [
+            n
+            for n, (start, end) in enumerate(zip(starts, ends, strict=True))
+            if start < last and max(end - 1, start) >= first
+        ]
+        for first, last in spans
+    )
+    return [range(places[0], places[-1] + 1) if places else range(0) for places in found]
+
+
+def _stretches(generation: Generation, spans: Sequence[Span]) -> list[Stretch]:
+    spelt = "".join(generation.pieces)
+    indent = len(spelt) - len(spelt.lstrip())
+    tokens = spelling(generation.pieces, [(start + indent, end + indent) for start, end in spans])
+    return [Stretch(generation, span, places) for span, places in zip(spans, tokens, strict=True)]
