@@ -15,21 +15,30 @@ _DIVERGENCE_TEMPERATURE = 2
 
 
 def answer(network: Network, jobs: list[Job]) -> Iterator[Answered]:
-    return network.run(jobs, _inspect, network.passes, rows=lambda job: len({r.token_ids for r in job.requests}))
+    return network.run([part for job in jobs for part in _by_tokens(job)], _inspect, network.passes)
+
+
+def _by_tokens(job: Job) -> list[Job]:
+    """All promptless passes share the empty prompt, and as one job they could not be spread over batches."""
+    parts: dict[tuple[int, ...], Job] = {}
+    for request in job.requests:
+        parts.setdefault(request.token_ids, Job(job.prompt, len(request.token_ids))).requests.append(request)
+    return list(parts.values())
 
 
 def _inspect(network: Network, jobs: list[Job]) -> Answered:
-    asked = [(row, job, request) for row, job in enumerate(jobs) for request in job.requests]
-    reducible = [(row, job, request) for row, job, request in asked if request.statistic != "embedding"]
     values = {}
-    if reducible:
-        distributions = forced(network.start(jobs), [(row, request.token_ids) for row, _, request in reducible])
-        for (_, _, request), logprobs in zip(reducible, distributions, strict=True):
-            values[request] = _REDUCTIONS[request.statistic](network, logprobs, request.token_ids)
-    for _, job, request in asked:
+    if reduced := [job for job in jobs if any(request.statistic in _REDUCTIONS for request in job.requests)]:
+        sequences = [(row, job.requests[0].token_ids) for row, job in enumerate(reduced)]
+        for job, logprobs in zip(reduced, forced(network.start(reduced), sequences), strict=True):
+            for request in job.requests:
+                if request.statistic in _REDUCTIONS:
+                    values[request] = _REDUCTIONS[request.statistic](network, logprobs, request.token_ids)
+    asked = [(job, request) for job in jobs for request in job.requests]
+    for job, request in asked:
         if request.statistic == "embedding":
             values[request] = {"embedding": _embedding(network, job.prompt.ids, request.token_ids)}
-    return [(request, Inspection(values=values[request], **job.prompt.usage)) for _, job, request in asked]
+    return [(request, Inspection(values=values[request], **job.prompt.usage)) for job, request in asked]
 
 
 def _logprobs(_: Network, logprobs: torch.Tensor, tokens: tuple[int, ...]) -> dict[str, Any]:

@@ -1,0 +1,64 @@
+"""Pairs of texts to logits, with a transformers sequence classifier in float32."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from ragunc.engine.batching import Batcher
+from ragunc.errors import UserError
+from ragunc.models.checkpoint import Checkpoint
+from ragunc.models.loading import require_all_weights
+
+Pair = tuple[str, str]
+# DeBERTa copies its table of relative positions for every row, so a pair of two words takes more room than it seems to.
+_SHORTEST_ROW = 32
+_MEASURED_AT_ONCE = 1024
+
+
+class CrossEncoder:
+    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
+        loader = AutoModelForSequenceClassification
+        module, report = checkpoint.load(loader, dtype=torch.float32, output_loading_info=True)
+        require_all_weights(checkpoint, report)
+        self._name, self._module = checkpoint.name, module.to(device).eval()
+        # An overlong text loses its beginning, since an answer follows its question and its reasoning.
+        self._tokenizer = checkpoint.load(AutoTokenizer, truncation_side="left", padding_side="right")
+        self._window = min(self._tokenizer.model_max_length, _positions(module))
+        starts = [f"{re.escape(s[0])}(?={re.escape(s[1:])})" for s in self._tokenizer.all_special_tokens if s[1:]]
+        self._special_start = re.compile("|".join(starts) or "(?!)")
+        self._batcher = Batcher(2048 if device == "cpu" else 32_768, max_padding=0.1)
+
+    def logits(self, pairs: Sequence[Pair]) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """For each batch, its places in `pairs` and their logits."""
+        lengths = [
+            len(ids)
+            for start in range(0, len(pairs), _MEASURED_AT_ONCE)
+            for ids in self._tokenize(pairs[start : start + _MEASURED_AT_ONCE])["input_ids"]
+        ]
+        return self._batcher.run(
+            sorted(range(len(pairs)), key=lambda row: -lengths[row]),
+            lambda rows: (rows, self._forward([pairs[row] for row in rows])),
+            lambda row: max(lengths[row], _SHORTEST_ROW),
+        )
+
+    @torch.inference_mode()
+    def _forward(self, pairs: Sequence[Pair]) -> torch.Tensor:
+        logits = self._module(**self._tokenize(pairs, padding=True, return_tensors="pt").to(self._module.device)).logits
+        if not logits.isfinite().all():
+            raise UserError(f"{self._name} gave a judgement that is not finite: check its weights.")
+        return logits
+
+    def _tokenize(self, pairs: Sequence[Pair], **options: Any) -> Any:
+        # A space after the first character keeps "[SEP]" text. split_special_tokens does not where, as in DeBERTa,
+        # the ordinary vocabulary spells it too.
+        firsts, seconds = ([self._special_start.sub(r"\g<0> ", pair[side]) for pair in pairs] for side in (0, 1))
+        return self._tokenizer(firsts, seconds, truncation=True, max_length=self._window, **options)
+
+
+def _positions(module: Any) -> int:
+    """RoBERTa numbers its positions from just past its padding token's id."""
+    skipped = getattr(getattr(module.base_model, "embeddings", None), "padding_idx", -1) + 1
+    return getattr(module.config, "max_position_embeddings", 512) - skipped

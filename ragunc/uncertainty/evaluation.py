@@ -1,0 +1,48 @@
+"""Calling an estimator: its score is oriented, and input that it can't cope with costs that one score, not the run."""
+
+import math
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from ragunc.errors import UserError
+from ragunc.uncertainty.declaration import Method, Stats
+
+Notes = dict[str, str]
+"""What was unusual about a question: each a clause for a warning, with a detail that may be empty."""
+
+
+class _Declared(dict[str, Any]):
+    def __missing__(self, key: str) -> Any:
+        raise UserError(f"An estimator reads the statistic {key}, which it did not ask for: add it to its needs.")
+
+
+def call(method: Method, stats: Stats) -> Any:
+    """On copies, so that an estimator which sorts or scales in place can't change another's score."""
+    return method.estimator(
+        _Declared({key: deepcopy(stats[key]) for key in method.estimator.needs}), **method.arguments
+    )
+
+
+def attempt(compute: Callable[[], Any]) -> tuple[Any, str]:
+    """The result, or the reason why there is none."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return compute(), ""
+    except Exception as error:
+        # These say nothing about the question, and must not be cached as if they did.
+        if isinstance(error, UserError | ImportError | OSError | MemoryError) or "out of memory" in str(error):
+            raise
+        return None, " ".join(f"{type(error).__name__}: {error}".split())[:200]
+
+
+def evaluate(method: Method, compute: Callable[[], Any], notes: Notes) -> float:
+    """Higher is less certain."""
+    score, failure = attempt(lambda: float(compute()))
+    if failure:
+        notes[f"{method.name} failed, so its score is NaN"] = failure
+        return math.nan
+    if not math.isfinite(score):
+        notes[f"{method.name} is {'NaN' if math.isnan(score) else 'infinite'}, and is kept so"] = ""
+    return -score if method.estimator.higher == "confident" else score

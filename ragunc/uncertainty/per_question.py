@@ -1,0 +1,63 @@
+"""The scores that need nothing but their own question."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ragunc.engine.requests import Steps
+from ragunc.engine.steps import remembered
+from ragunc.errors import UserError
+from ragunc.files import digest
+from ragunc.models.local import LocalModel
+from ragunc.uncertainty.config import UeConfig
+from ragunc.uncertainty.declaration import Method
+from ragunc.uncertainty.evaluation import Notes, call, evaluate
+from ragunc.uncertainty.evidence import Evidence
+from ragunc.uncertainty.statistics import STATISTICS
+from ragunc.uncertainty.subject import Subject
+
+RESULT_VERSION = 1
+
+
+class PerQuestion:
+    def __init__(self, methods: Sequence[Method], config: UeConfig, model: LocalModel, seed: int) -> None:
+        self.methods, self.config, self.model, self.seed = methods, config, model, seed
+        self.recipes = {key: STATISTICS[key] for method in methods for key in method.estimator.needs}
+        self.sources = sorted({recipe.source for recipe in self.recipes.values() if recipe.source})
+        self.judges = sorted({recipe.judge for recipe in self.recipes.values() if recipe.judge})
+        self.identity: dict[str, Any] = {"version": RESULT_VERSION, "methods": {m.name: m.identity for m in methods}}
+        if "samples" in self.sources:
+            self.identity |= {"samples": config.samples, "seed": seed}
+        if "verdict" in self.sources:
+            if config.p_true_prompt is None:
+                raise UserError(
+                    "The statistic p_true needs ue.p_true_prompt: put `defaults: [_base, _self_]` in the file."
+                )
+            self.identity["p_true_prompt"] = config.p_true_prompt
+        self._key = digest(self.identity)
+
+    def steps(self, subject: Subject) -> Steps[dict[str, Any]]:
+        """Its `scores` by method, and its `notes`."""
+        return remembered([self._key, subject.key], self._score(subject), ("model", *self.judges))
+
+    def _score(self, subject: Subject) -> Steps[dict[str, Any]]:
+        evidence = Evidence(subject, self.model)
+        yield from evidence.gather(self.sources, self.config, self.seed)
+        stats = {}
+        for key, recipe in self.recipes.items():
+            stats[key] = (yield from recipe.compute(evidence)) if recipe.judge else recipe.compute(evidence)
+        notes = _oddities(evidence)
+        scores = {method.name: evaluate(method, partial(call, method, stats), notes) for method in self.methods}
+        return {"scores": scores, "notes": notes}
+
+
+def _oddities(evidence: Evidence) -> Notes:
+    texts = evidence.texts if "samples" in evidence.replies else []
+    found = {
+        "some samples are empty, and count as an answer of their own": "" in texts,
+        "all samples are identical, and are scored as they are": len(set(texts)) == 1,
+        "the question or answer was cut to fit ue.p_true_prompt into the window": any(
+            reply.cut_tokens for reply in evidence.replies.get("verdict", ())
+        ),
+    }
+    return {note: "" for note, applies in found.items() if applies}

@@ -1,0 +1,126 @@
+"""From closed-book answers to the scores of the chosen methods. Higher is always less certain."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ragunc.engine.backend import Backend
+from ragunc.engine.ledger import Cost
+from ragunc.engine.scheduler import Engine
+from ragunc.engine.steps import metered
+from ragunc.errors import UserError, some
+from ragunc.models.capabilities import require
+from ragunc.models.config import JudgesConfig
+from ragunc.models.judges import JUDGES
+from ragunc.models.local import LocalModel
+from ragunc.uncertainty.config import UeConfig
+from ragunc.uncertainty.declaration import Method
+from ragunc.uncertainty.density import FEWEST_QUESTIONS, Density
+from ragunc.uncertainty.evaluation import Notes
+from ragunc.uncertainty.per_question import PerQuestion
+from ragunc.uncertainty.statistics import FITTING_STATISTICS, STATISTICS
+from ragunc.uncertainty.subject import Subject
+
+__all__ = ["Scored", "Scorer", "Subject"]
+
+_EMPTY_ANSWER = "the answer is empty, and is scored by the tokens that the model wrote in its place"
+
+
+@dataclass
+class Scored:
+    values: dict[str, dict[str, float]]
+    """By method and question id. NaN for a reserved question, and where a method gave no score."""
+    costs: dict[str, Cost]
+    """Beyond the closed-book generation itself. A density's background is charged to no question."""
+    reserved: set[str]
+    """The training questions that densities were fitted on, which a classifier must not learn from."""
+    warnings: list[str] = field(default_factory=list)
+
+
+class Scorer:
+    def __init__(
+        self, config: UeConfig, judges: JudgesConfig, model: LocalModel, *, seed: int, device: str, cache_dir: Path
+    ) -> None:
+        methods = config.methods
+        for method in methods:
+            require(f"ue={method.name}", _capabilities(method), model.name, model.capabilities)
+        self.names = tuple(method.name for method in methods)
+        self.families: dict[str, str] = {method.name: method.estimator.family for method in methods}
+        plain, fitted = ([method for method in methods if _is_fitted(method) == kind] for kind in (False, True))
+        self._per_question = PerQuestion(plain, config, model, seed) if plain else None
+        self._density = Density(fitted, config, seed, cache_dir) if fitted else None
+        self.backends: dict[str, Backend] = {
+            role: JUDGES[role](getattr(judges, role), device, cache_dir)
+            for role in (self._per_question.judges if self._per_question else ())
+        }
+        self.identity: dict[str, Any] = {
+            "names": list(self.names),
+            "per_question": self._per_question and self._per_question.identity,
+            "density": self._density and self._density.identity,
+            "judges": {role: judge.identity for role, judge in self.backends.items()},
+        }
+
+    def score(self, engine: Engine, train: Sequence[Subject], test: Sequence[Subject]) -> Scored:
+        ids = [subject.id for subject in (*train, *test)]
+        if len(set(ids)) < len(ids):
+            shared = sorted({subject.id for subject in train} & {subject.id for subject in test})
+            raise UserError(f"Training and test questions share the id {some(shared)}: give each its own.")
+        half = self._density.half(train) if self._density else []
+        scored = Scored(
+            values={name: dict.fromkeys(ids, math.nan) for name in self.names},
+            costs={name: Cost() for name in ids},
+            reserved={subject.id for subject in half},
+        )
+        subjects = [subject for subject in (*train, *test) if subject.id not in scored.reserved]
+        notes: dict[str, Notes] = {s.id: {} if s.generation.text else {_EMPTY_ANSWER: ""} for s in subjects}
+
+        def enter(subject_id: str, row: Mapping[str, Any]) -> None:
+            notes[subject_id] |= row["notes"]
+            for name, score in row["scores"].items():
+                scored.values[name][subject_id] = score
+
+        # Densities go first, so that a background which can't be had stops the run before the long part.
+        if self._density and half:
+            fit = self._density.score(engine, half, subjects)
+            for subject, row in zip(subjects, fit["rows"], strict=True):
+                enter(subject.id, row)
+            scored.costs |= {s.id: Cost(**cost) for s, cost in zip((*subjects, *half), fit["costs"], strict=True)}
+            scored.warnings += fit["warnings"]
+        elif self._density:
+            scored.warnings.append(
+                f"{', '.join(method.name for method in self._density.methods)} can't be fitted on fewer than "
+                f"{FEWEST_QUESTIONS} distinct training questions, so all {len(ids)} scores are NaN."
+            )
+        if self._per_question:
+            work = {subject.id: metered(self._per_question.steps(subject)) for subject in subjects}
+            for subject_id, (row, cost) in engine.run("uncertainty", work).items():
+                enter(subject_id, row)
+                scored.costs[subject_id] += cost
+        scored.warnings += _counted(notes)
+        return scored
+
+
+def _is_fitted(method: Method) -> bool:
+    return any(key in FITTING_STATISTICS for key in method.estimator.needs)
+
+
+def _capabilities(method: Method) -> list[str]:
+    needs, known = method.estimator.needs, FITTING_STATISTICS if _is_fitted(method) else STATISTICS
+    if unknown := [key for key in needs if key not in known]:
+        raise UserError(f"ue={method.name} needs {unknown[0]}, which it can't have: choose among {', '.join(known)}.")
+    if _is_fitted(method):
+        return ["hidden_states"]
+    return [capability for key in needs if (capability := STATISTICS[key].capability)]
+
+
+def _counted(notes: Mapping[str, Notes]) -> Iterator[str]:
+    affected = defaultdict(list)
+    for subject_id, own in notes.items():
+        for note in own:
+            affected[note].append(subject_id)
+    for note, ids in affected.items():
+        detail = notes[ids[0]][note]
+        yield f"For {len(ids)} of {len(notes)} scored questions ({some(ids, 3)}), {note}{detail and f' ({detail})'}."

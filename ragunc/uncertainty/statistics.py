@@ -1,0 +1,64 @@
+"""The statistics that an estimator can ask for, under lm-polygraph's names where it has them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ragunc.uncertainty import judged
+from ragunc.uncertainty.evidence import Evidence, Source
+from ragunc.uncertainty.judged import content_length
+
+
+@dataclass(frozen=True)
+class Recipe:
+    compute: Callable[[Evidence], Any]
+    """Returns the statistic or, where there is a judge, the steps that lead to it."""
+    source: Source | None = None
+    judge: str | None = None
+    capability: str | None = None
+
+
+def _of_answer(field: str, capability: str | None = None) -> Recipe:
+    return Recipe(lambda evidence: list(getattr(evidence.subject.generation, field)), capability=capability)
+
+
+def _of_samples(compute: Callable[[Any], Any], capability: str | None = None) -> Recipe:
+    return Recipe(lambda evidence: [compute(sample) for sample in evidence.samples], "samples", capability=capability)
+
+
+def _inspected(source: Source, name: str) -> Recipe:
+    return Recipe(lambda evidence: evidence.inspected(source, name), source, capability="full_vocabulary")
+
+
+def _alternatives(evidence: Evidence) -> list[list[tuple[int, float]]]:
+    steps = evidence.inspected("alternatives", "alternatives")
+    return [[(token, logprob) for token, logprob, _ in step] for step in steps]
+
+
+STATISTICS = {
+    "question": Recipe(lambda evidence: evidence.subject.question),
+    "greedy_text": Recipe(lambda evidence: evidence.subject.generation.text),
+    "greedy_tokens": _of_answer("token_ids"),
+    "greedy_log_likelihoods": _of_answer("logprobs", "token_logprobs"),
+    "entropy": _of_answer("entropies", "full_vocabulary"),
+    "margins": _of_answer("margins", "token_logprobs"),
+    "greedy_lm_log_likelihoods": _inspected("promptless", "logprobs"),
+    "renyi_divergences": _inspected("divergences", "renyi"),
+    "fisher_rao_distances": _inspected("divergences", "fisher_rao"),
+    "greedy_tokens_alternatives": Recipe(_alternatives, "alternatives", capability="full_vocabulary"),
+    "greedy_tokens_alternatives_nli": Recipe(judged.alternatives_nli, "alternatives", "nli", "full_vocabulary"),
+    "p_true": Recipe(lambda evidence: evidence.replies["verdict"][0].logprobs[0], "verdict", None, "option_scores"),
+    "sample_texts": _of_samples(lambda sample: sample.text),
+    "sample_log_probs": _of_samples(lambda sample: sum(sample.logprobs), "token_logprobs"),
+    "sample_log_likelihoods": _of_samples(lambda s: list(s.logprobs[: content_length(s)]), "token_logprobs"),
+    "semantic_matrix_entail": Recipe(lambda e: judged.entailment_matrix(e, "entail"), "samples", "nli"),
+    "semantic_matrix_contra": Recipe(lambda e: judged.entailment_matrix(e, "contradict"), "samples", "nli"),
+    "semantic_links": Recipe(judged.semantic_links, "samples", "nli"),
+    "semantic_classes_entail": Recipe(judged.semantic_classes, "samples", "nli"),
+    "sample_sentence_similarity": Recipe(judged.sentence_similarity, "samples", "similarity"),
+    "sample_token_similarity": Recipe(judged.token_similarity, "samples", "similarity", "token_logprobs"),
+}
+"""Of one question."""
+
+FITTING_STATISTICS = ("train_embeddings", "background_embeddings")
+"""Of many texts, for a density to be fitted on."""

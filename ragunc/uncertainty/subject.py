@@ -1,0 +1,28 @@
+"""The answer whose uncertainty is wanted."""
+
+from dataclasses import dataclass, replace
+
+from ragunc.engine.prompt import Prompt
+from ragunc.engine.replies import Generation
+from ragunc.engine.requests import Generate, Inspect, Statistic
+from ragunc.files import digest
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A question, and the closed-book generation that is graded."""
+
+    id: str
+    question: str
+    request: Generate
+    generation: Generation
+
+    @property
+    def key(self) -> str:
+        return digest([self.question, self.request.key, self.generation.token_ids, self.generation.logprobs])
+
+    def inspect(self, statistic: Statistic) -> Inspect:
+        return Inspect(self.request.prompt, self.generation.token_ids, self.request.max_new_tokens, statistic)
+
+    def promptless(self) -> Inspect:
+        return replace(self.inspect("logprobs"), prompt=Prompt(()))
