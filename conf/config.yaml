@@ -11,7 +11,9 @@ defaults:
   - position: pre_question
   - prompt: direct
   - pipeline: gated
+  - model@pipeline.verifier: flan_t5_small  # loaded only by rowen_cm and rowen_hybrid
   - classifier: logreg
+  - optional experiment/cells: ${oc.select:experiment,none}  # an experiment's values that differ between its cells
   - override hydra/sweeper: ragunc
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -27,6 +29,9 @@ metrics:
 generation:
   max_new_tokens: 100
   stop: ["\n"]
+pipeline:
+  fit_on: null
+  fit_candidates: 5
 judges:
   nli: cross-encoder/nli-deberta-v3-xsmall
   similarity: cross-encoder/stsb-distilroberta-base

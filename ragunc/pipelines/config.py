@@ -4,7 +4,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, field_validator, model_validator
 
-from ragunc.errors import UserError
+from ragunc.errors import Incompatible, UserError
+from ragunc.models.config import ModelConfig
 from ragunc.pipelines.declaration import Pipeline, as_pipeline
 from ragunc.plugins import load_target, parameters
 from ragunc.settings import Settings, unknown_key
@@ -30,6 +31,21 @@ class PipelineConfig(Settings):
     name: str
     target: str | None = None
     """Absent only for `gated`, which the study assembles from `ue` and `classifier`."""
+    # Every pipeline accepts the next three, so that a sweep can mix those that use them with those that don't.
+    fit_on: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
+    """Whose training questions fit the threshold or the router: `self`, a data set's name, a path, or NAME:PATH."""
+    fit_candidates: PositiveInt = 5
+    verifier: ModelConfig | None = None
+
+    @field_validator("fit_on", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        if given is None:
+            return None
+        listed = given if isinstance(given, list | tuple) else [given]
+        if not listed or not all(isinstance(each, str) and each for each in listed):
+            raise ValueError("must be null, self, a data set's name, a path, NAME:PATH, or a list of them")
+        return listed
 
     @property
     def declared(self) -> Pipeline:
@@ -47,9 +63,16 @@ class PipelineConfig(Settings):
     @model_validator(mode="after")
     def _fits_its_target(self) -> Self:
         if self.target is not None:
-            _ = self.parameters
+            if self.declared.verifies(self.parameters) and self.verifier is None:
+                raise UserError(
+                    f"pipeline={self.name} needs a second model: set model@pipeline.verifier=flan_t5_small."
+                )
         elif self.name != "gated":
             raise ValueError("needs a target, as in target: my_pipeline.py:answer")
         elif self.model_extra:
             raise UserError(unknown_key(f"pipeline.{next(iter(self.model_extra))}", []))
+        elif self.fit_on:
+            raise Incompatible(
+                "pipeline=gated fits its gate on the data set's own questions: set pipeline.fit_on=null."
+            )
         return self

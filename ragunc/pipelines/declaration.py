@@ -19,6 +19,10 @@ class Pipeline:
     """Whether it builds a chain of thought, and so needs a prompt with an answer marker."""
     adaptive: bool = True
     """Whether it decides when to retrieve, so that retrieving always or never deserves a warning."""
+    thresholds_certainty: bool = False
+    """Whether its `threshold` applies to the negative of its uncertainty, so that a higher one retrieves more."""
+    verifies: Callable[[Any], bool] = lambda _: False
+    """Whether, with these parameters, it sends requests to the second model, whose target is "verifier"."""
     version: int = 1
     """Raised when a fix changes its answers."""
 

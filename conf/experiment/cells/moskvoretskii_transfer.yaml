@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [moskvoretskii_pipelines, _self_]

@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [fs_rag_hotpotqa, _self_]
