@@ -16,6 +16,8 @@ from ragunc.pipelines.stretches import Stretch
 
 Doubt = Annotated[float, Field(ge=0, le=1)]
 """One minus a probability."""
+_SILENCE = 1.0
+"""The doubt of an empty draft, which has no token to judge and is no sign of knowledge."""
 
 
 @pipeline(needs=("token_logprobs",), reasons=True)
@@ -36,7 +38,8 @@ def flare(
     hits = yield from kit.retrieve(kit.question, passages)
     uncertainty, stopped = yield from write(chain, hits, threshold, search)
     answer = yield from chain.conclude(answer_tokens)
-    return replace(answer, uncertainty=uncertainty, knows=not search.count, stopped=stopped, lmc_paper=chain.drafts + 1)
+    knows = not search.count and uncertainty <= threshold
+    return replace(answer, uncertainty=uncertainty, knows=knows, stopped=stopped, lmc_paper=chain.drafts + 1)
 
 
 @dataclass
@@ -62,7 +65,7 @@ def _by_drafts(chain: Chain, hits: list[Passage], threshold: float, search: _Sea
         draft = yield from chain.draft(hits)
         doubts = [0.0 if chain.kit.prompts.states_answer(each.text) else fmean(_doubts(each)) for each in draft]
         if chain.drafts == 1:
-            uncertainty = max(doubts, default=0.0)
+            uncertainty = max(doubts, default=_SILENCE)
         # A sentence that was written again stands, or the same doubt could bring the same search for ever.
         exempt = int(chain.drafts > 1)
         doubtful = next((n for n in range(exempt, len(draft)) if doubts[n] > threshold), None)
@@ -79,7 +82,7 @@ def _by_sentences(chain: Chain, hits: list[Passage], threshold: float, search: _
     while True:
         chain.accept(draft[:1])
         if stopped := chain.stopped(grew=bool(draft)):
-            return doubts[0] if doubts else 0.0, stopped
+            return doubts[0] if doubts else 0.0 if chain.sentences else _SILENCE, stopped
         if draft := (yield from chain.draft()):
             doubts.append(max(_doubts(draft[0])))
             if doubts[-1] > threshold:
