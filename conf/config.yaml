@@ -12,6 +12,7 @@ defaults:
   - prompt: direct
   - pipeline: gated
   - model@pipeline.verifier: flan_t5_small  # loaded only by rowen_cm and rowen_hybrid
+  - ue: mean_entropy
   - classifier: logreg
   - optional experiment/cells: ${oc.select:experiment,none}  # an experiment's values that differ between its cells
   - override hydra/sweeper: ragunc

@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from ragunc.data.readers import read_passages, read_questions
     from ragunc.data.records import Passage, Question
     from ragunc.errors import UserError
+    from ragunc.pipelines.kit import Answer, Kit
+    from ragunc.uncertainty.declaration import estimator
 
 _HOMES = {
+    "Answer": "pipelines.kit",
+    "Kit": "pipelines.kit",
+    "estimator": "uncertainty.declaration",
     "Passage": "data.records",
     "Question": "data.records",
     "UserError": "errors",
@@ -21,7 +26,18 @@ _HOMES = {
     "read_questions": "data.readers",
     "run_experiment": "cli.library",
 }
-__all__ = ["Passage", "Question", "UserError", "metrics", "read_passages", "read_questions", "run_experiment"]
+__all__ = [
+    "Answer",
+    "Kit",
+    "Passage",
+    "Question",
+    "UserError",
+    "estimator",
+    "metrics",
+    "read_passages",
+    "read_questions",
+    "run_experiment",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -13,6 +13,7 @@ from ragunc.pipelines.config import GenerationConfig, PipelineConfig
 from ragunc.pipelines.templates import Position, PromptConfig
 from ragunc.retrieval.config import RetrieverConfig
 from ragunc.settings import Settings, UserPath
+from ragunc.uncertainty.config import UeConfig
 
 
 class MetricsConfig(Settings):
@@ -45,6 +46,7 @@ class RunConfig(Settings):
     scoring: Literal["letters", "text"]
     generation: GenerationConfig
     pipeline: PipelineConfig
+    ue: UeConfig
     judges: JudgesConfig
     classifier: ClassifierConfig
     answers: UserPath | None
@@ -86,5 +88,9 @@ class RunConfig(Settings):
         name = self.pipeline.name
         if self.pipeline.retrieves and self.retriever.kind == "none":
             raise Incompatible(f"pipeline={name} retrieves: use a retriever such as retriever=bm25, or pipeline=never.")
+        if self.pipeline.target is None and self.classifier.name == "threshold" and len(self.ue.methods) > 1:
+            raise Incompatible(
+                f"ue={self.ue.name} has several scores, and a threshold takes one: use classifier=logreg."
+            )
         if self.pipeline.target and self.pipeline.declared.reasons and not self.prompt.open.marker:
             raise Incompatible(f"pipeline={name} works on a chain of thought: use prompt=cot.")

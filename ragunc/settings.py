@@ -1,11 +1,11 @@
 """The base of every typed config section, and its errors in the user's terms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from ragunc.errors import UserError
 
@@ -16,6 +16,15 @@ class Settings(BaseModel):
     """Immutable, and refuses unknown keys, so that a misspelt key is never read as its default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _true_is_not_one(cls, given: Any, convert: Callable[[Any], Self]) -> Self:
+        section = convert(given)
+        for key, value in given.items() if isinstance(given, Mapping) else ():
+            if isinstance(value, bool) and not isinstance(getattr(section, key), bool):
+                raise ValueError(f"{key}={str(value).lower()} is not possible: it should be a number")
+        return section
 
 
 # Absolute from the start, because a cluster job need not share the submitter's working directory.

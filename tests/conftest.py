@@ -2,11 +2,14 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 
 ROOT = Path(__file__).resolve().parent.parent
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+# No shrinking: it can spend five minutes on one failure.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=50, database=None, phases=[Phase.explicit, Phase.generate]
+)
 settings.load_profile("seeded")
 
 
@@ -18,3 +21,9 @@ def real_data():
         missing = pytest.fail if os.environ.get("RAGUNC_TEST_STRICT") else pytest.skip
         missing(f"no real data at {folder}: set RAGUNC_TEST_DATA")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_tracking_server(monkeypatch):
+    """A developer's own MLflow server must never receive a test's runs."""
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)

@@ -15,6 +15,7 @@ from ragunc.engine.prompt import Part, Prompt
 
 # Some chat templates print today's date, which would change every prompt overnight.
 PINNED_DATE = date(2024, 7, 26)
+_TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _BREAK = uuid.uuid4().hex
 
 
@@ -114,7 +115,7 @@ class TextCodec:
                 tokenize=False,
                 add_generation_prompt=True,
                 date_string=PINNED_DATE.strftime("%d %b %Y"),
-                strftime_now=PINNED_DATE.strftime,
+                chat_template=_TODAY.sub(_pinned, self.tokenizer.get_chat_template()),
             )
         except TemplateError:
             if turns[0][0] != "system":
@@ -137,3 +138,8 @@ class TextCodec:
 
     def _ids(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False)
+
+
+def _pinned(today: re.Match[str]) -> str:
+    quote, layout = today.groups()
+    return quote + PINNED_DATE.strftime(layout) + quote
