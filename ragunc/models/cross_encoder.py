@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -13,8 +14,6 @@ from ragunc.models.checkpoint import Checkpoint
 from ragunc.models.loading import require_all_weights
 
 Pair = tuple[str, str]
-# DeBERTa copies its table of relative positions for every row, so a pair of two words takes more room than it seems to.
-_SHORTEST_ROW = 32
 _MEASURED_AT_ONCE = 1024
 
 
@@ -29,7 +28,7 @@ class CrossEncoder:
         self._window = min(self._tokenizer.model_max_length, _positions(module))
         starts = [f"{re.escape(s[0])}(?={re.escape(s[1:])})" for s in self._tokenizer.all_special_tokens if s[1:]]
         self._special_start = re.compile("|".join(starts) or "(?!)")
-        self._batcher = Batcher(2048 if device == "cpu" else 32_768, max_padding=0.1)
+        self._batcher = Batcher(1024 if device == "cpu" else 32_768, max_padding=0.1)
 
     def logits(self, pairs: Sequence[Pair]) -> Iterator[tuple[list[int], torch.Tensor]]:
         """For each batch, its places in `pairs` and their logits."""
@@ -39,14 +38,14 @@ class CrossEncoder:
             for ids in self._tokenize(pairs[start : start + _MEASURED_AT_ONCE])["input_ids"]
         ]
         return self._batcher.run(
-            sorted(range(len(pairs)), key=lambda row: -lengths[row]),
-            lambda rows: (rows, self._forward([pairs[row] for row in rows])),
-            lambda row: max(lengths[row], _SHORTEST_ROW),
+            range(len(pairs)), lambda rows: (rows, self._forward([pairs[row] for row in rows])), lengths.__getitem__
         )
 
     @torch.inference_mode()
     def _forward(self, pairs: Sequence[Pair]) -> torch.Tensor:
-        logits = self._module(**self._tokenize(pairs, padding=True, return_tensors="pt").to(self._module.device)).logits
+        batch = self._tokenize(pairs, padding=True, return_tensors="pt").to(self._module.device)
+        with _near_positions_only(self._module, batch["input_ids"].shape[1]):
+            logits = self._module(**batch).logits
         if not logits.isfinite().all():
             raise UserError(f"{self._name} gave a judgement that is not finite: check its weights.")
         return logits
@@ -56,6 +55,32 @@ class CrossEncoder:
         # the ordinary vocabulary spells it too.
         firsts, seconds = ([self._special_start.sub(r"\g<0> ", pair[side]) for pair in pairs] for side in (0, 1))
         return self._tokenizer(firsts, seconds, truncation=True, max_length=self._window, **options)
+
+
+@contextmanager
+def _near_positions_only(module: Any, width: int) -> Iterator[None]:
+    """Hides the relative positions that a row of `width` tokens can't reach.
+
+    DeBERTa projects all 512 in every layer and copies them for every row, which on a pair of words is most of its work.
+    """
+    buckets = getattr(module.config, "position_buckets", -1)
+    # Up to half of the buckets, a distance is its own bucket.
+    if module.config.model_type != "deberta-v2" or not module.config.relative_attention or width > buckets // 2:
+        yield
+        return
+    encoder = module.base_model.encoder
+    whole = encoder.rel_embeddings
+
+    def use(table: torch.nn.Embedding) -> None:
+        encoder.rel_embeddings = table
+        for layer in encoder.layer:
+            layer.attention.self.pos_ebd_size = table.num_embeddings // 2
+
+    use(torch.nn.Embedding.from_pretrained(whole.weight[buckets - width : buckets + width]))
+    try:
+        yield
+    finally:
+        use(whole)
 
 
 def _positions(module: Any) -> int:
