@@ -2,17 +2,17 @@
 
 from itertools import islice, zip_longest
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
-from ragunc.data.chunking import chunk_passages
-from ragunc.data.config import ChunkConfig, CorpusConfig
+from ragunc.data.config import CorpusConfig
 from ragunc.data.corpora import Corpus
 from ragunc.data.downloads import WebFiles
 from ragunc.errors import UserError
 from ragunc.uncertainty.config import UeConfig
 
 C4 = WebFiles("c4", "https://huggingface.co/datasets/allenai/c4/resolve/main/en", ("c4-train.00000-of-01024.json.gz",))
-_PIECES = ChunkConfig(size=1000, overlap=0)
+_CHARACTERS = 1000
 
 
 class Background:
@@ -23,10 +23,9 @@ class Background:
 
     def texts(self) -> list[str]:
         """The opening of each of the first passages; where those are too few, their later pieces too."""
-        pieces = [
-            [piece.text for piece in islice(chunk_passages([passage], _PIECES), self._size)]
-            for passage in islice(self._corpus().passages(), self._size)
-        ]
+        passages = islice(self._corpus().passages(), self._size)
+        # Cut between words: at paragraphs, the opening of a web page would often be its heading alone.
+        pieces = [wrap(passage.text[: self._size * _CHARACTERS], _CHARACTERS) for passage in passages]
         texts = [text for layer in zip_longest(*pieces) for text in layer if text][: self._size]
         if len(set(texts)) < 2:
             raise UserError(f"{self._source} holds too little text for a background: give ue.background more passages.")
