@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from ragunc.data.readers import read_passages, read_questions
     from ragunc.data.records import Passage, Question
     from ragunc.errors import UserError
+    from ragunc.pipelines.declaration import pipeline
     from ragunc.pipelines.kit import Answer, Kit
     from ragunc.uncertainty.declaration import estimator
 
 _HOMES = {
     "Answer": "pipelines.kit",
     "Kit": "pipelines.kit",
+    "pipeline": "pipelines.declaration",
     "estimator": "uncertainty.declaration",
     "Passage": "data.records",
     "Question": "data.records",
@@ -34,6 +36,7 @@ __all__ = [
     "UserError",
     "estimator",
     "metrics",
+    "pipeline",
     "read_passages",
     "read_questions",
     "run_experiment",

@@ -12,7 +12,7 @@ from ragunc.models.config import JudgesConfig, ModelConfig
 from ragunc.pipelines.config import GenerationConfig, PipelineConfig
 from ragunc.pipelines.templates import Position, PromptConfig
 from ragunc.retrieval.config import RetrieverConfig
-from ragunc.settings import Settings, UserPath
+from ragunc.settings import Settings, UserPath, validated
 from ragunc.uncertainty.config import UeConfig
 
 
@@ -60,6 +60,13 @@ class RunConfig(Settings):
     cache_dir: UserPath
     tracking: TrackingConfig
 
+    @property
+    def method_prompt(self) -> PromptConfig:
+        merged = self.prompt.model_dump()
+        for key, change in self.pipeline.prompt.items():
+            merged[key] = merged[key] | change if isinstance(change, dict) and key in ("open", "choice") else change
+        return validated(PromptConfig, merged, under="pipeline.prompt")
+
     @field_validator("device")
     @classmethod
     def _is_a_device(cls, device: str) -> str:
@@ -92,5 +99,5 @@ class RunConfig(Settings):
             raise Incompatible(
                 f"ue={self.ue.name} has several scores, and a threshold takes one: use classifier=logreg."
             )
-        if self.pipeline.target and self.pipeline.declared.reasons and not self.prompt.open.marker:
+        if self.pipeline.target and self.pipeline.declared.reasons and not self.method_prompt.open.marker:
             raise Incompatible(f"pipeline={name} works on a chain of thought: use prompt=cot.")

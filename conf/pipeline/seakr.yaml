@@ -6,7 +6,7 @@ pipeline:
   name: seakr
   target: ragunc.pipelines.seakr:seakr
   hops: auto  # single, multi, or auto: as the data set is
-  threshold: -6.0  # retrieve when the eigenscore is above it; the published value, which suits few models
+  threshold: null  # retrieve when the eigenscore is above it; null fits it on training questions. Published: -6
   samples: 5  # published: 20
   sampling:
     temperature: 1.0

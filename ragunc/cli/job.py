@@ -45,11 +45,14 @@ def run_job(composed: DictConfig) -> Outcome:
     log.info("%s%s", f"[{hydra.job.num + 1}] " if in_sweep else "", cell.name)
     try:
         run = cell.execute()
-    except UserError as error:
-        if not in_sweep:
+    except Exception as error:
+        # Not left to Hydra, which would keep the traceback, and through it the weights, for the rest of the sweep.
+        # submitit's own errors must pass, since they are how it times a job out.
+        if not in_sweep or type(error).__module__.startswith("submitit"):
             raise
-        log.error("Failed: %s", error)
-        return Outcome(cell.run.path, str(error))
+        reason = str(error) if isinstance(error, UserError) else f"{error!r} (the traceback is in its run.json)"
+        log.error("Failed: %s", reason)
+        return Outcome(cell.run.path, reason)
     if not in_sweep:
         show_run(run)
         show_next_steps([run], config)

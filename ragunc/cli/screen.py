@@ -1,6 +1,8 @@
 """What the user reads when a run or a sweep ends."""
 
 import os
+import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,12 +30,7 @@ def show_sweep(runs: Sequence[Run]) -> None:
     for study, summaries in _SUMMARIES.items():
         if not (own := [run for run in runs if run.info["study"] == study]):
             continue
-        names = distinguishing([run.info["labels"] for run in own])
-        # Cells may differ in a key that has no label, such as the seed.
-        names = [
-            f"{name} {run.path.name[-12:-6]}" if names.count(name) > 1 else name
-            for name, run in zip(names, own, strict=True)
-        ]
+        names = _names(own)
         _show(summaries.of_sweep([(name, run.metrics) for name, run in zip(names, own, strict=True)]))
         raised = defaultdict(list)
         for name, run in zip(names, own, strict=True):
@@ -52,7 +49,20 @@ def show_next_steps(runs: Sequence[Run], config: RunConfig) -> None:
     ]
     print(f"\nResults: {_short(folder)}/\n  {'It' if len(runs) == 1 else 'Each folder'} holds {', '.join(files)}.")
     if config.tracking.enabled and not server_uri(config.tracking.uri):
-        print(f"Compare runs: mlflow ui --backend-store-uri sqlite:///{_short(config.output_dir / 'mlflow.db')}")
+        beside = Path(sys.executable).with_name("mlflow")  # `make run` activates no environment.
+        mlflow = _short(beside) if beside.exists() and shutil.which("mlflow") != str(beside) else "mlflow"
+        print(f"Compare runs: {mlflow} ui --backend-store-uri sqlite:///{_short(config.output_dir / 'mlflow.db')}")
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    """By their labels, and where those are alike, by the keys on which they differ."""
+    names = distinguishing([run.info["labels"] for run in runs])
+    for shared in {name for name in names if names.count(name) > 1}:
+        configs = {row: runs[row].flat_config for row, name in enumerate(names) if name == shared}
+        for row, config in configs.items():
+            keys = [key for key in config if any(other.get(key) != config[key] for other in configs.values())]
+            names[row] = " ".join([shared, *(f"{key}={config[key]}" for key in keys[:3])])
+    return names
 
 
 def _show(summary: Summary) -> None:

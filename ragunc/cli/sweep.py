@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -33,8 +34,7 @@ def sweep(sweeper: Any, preset: Sequence[str], arguments: Sequence[str]) -> None
     repeats = len(configs) - len(distinct)
     log.info("Runs in this sweep: %d%s", len(distinct), f" ({repeats} more would repeat them)" if repeats else "")
 
-    returns = sweeper.launcher.launch([list(overrides) for overrides in distinct.values()], initial_job_idx=0)
-    outcomes = [_outcome(job, run) for job, run in zip(returns, distinct, strict=True)]
+    outcomes = _launched(sweeper.launcher, {run.path: overrides for run, overrides in distinct.items()})
     if finished := [Run(outcome.folder) for outcome in outcomes if outcome.error is None]:
         show_sweep(finished)
         show_next_steps(finished, next(iter(configs.values())))
@@ -78,10 +78,12 @@ def _validated(sweeper: Any, grid: list[tuple[str, ...]]) -> dict[tuple[str, ...
     return {cell: configs[cell] for cell in grid if cell in configs}
 
 
-def _outcome(job: Any, run: Any) -> Outcome:
+def _launched(launcher: Any, cells: dict[Path, tuple[str, ...]]) -> list[Outcome]:
+    from ragunc.results.folder import Run, is_complete
+
     try:
-        return job.return_value
-    except UserError as error:
-        return Outcome(run.path, str(error))
+        return [job.return_value for job in launcher.launch([list(cell) for cell in cells.values()], initial_job_idx=0)]
     except Exception as error:
-        return Outcome(run.path, f"{type(error).__name__}: {error} (the traceback is in its run.json)")
+        # A job that was killed leaves the launcher with no results at all, but the run folders tell.
+        reason = f"not finished when the launcher stopped: {' '.join(str(error).split())[:200]}"
+        return [Outcome(folder, None if is_complete(Run(folder)) else reason) for folder in cells]

@@ -15,7 +15,9 @@ Result = TypeVar("Result")
 class Batcher:
     """Remembers the budget that last fitted, so that running out of memory is paid for once."""
 
-    def __init__(self, token_budget: int, max_padding: float = 0.25) -> None:
+    def __init__(self, token_budget: int, max_padding: float = 0.25, free: Callable[[], bool] = bool) -> None:
+        """`free` lets go of memory that is only a speed-up, and says whether there was any."""
+        self.free = free
         self.token_budget = token_budget
         self.max_padding = max_padding
 
@@ -39,12 +41,12 @@ class Batcher:
             except (RuntimeError, MemoryError) as error:
                 if not _is_out_of_memory(error):
                     raise
-                if end - start == 1:
+                if not self.free() and end - start == 1:
                     raise UserError(
                         f"Out of memory on a single input of {width} tokens: lower model.max_length, "
                         "set model.quantization=4bit, or use a machine with more memory."
                     ) from error
-                self.token_budget = width * height // 2
+                self.token_budget = max(width * height // 2, 1)
                 log.warning("Out of memory: going on with batches of %d tokens.", self.token_budget)
             else:
                 yield result

@@ -1,7 +1,6 @@
 """The last layer's attention, reduced to a number per token. No other layer's weights outlive their own step."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import torch
 
@@ -29,7 +28,7 @@ def _attend(network: Network, jobs: list[Job]) -> Answered:
         else:
             weights = heads.amax(dim=1).mean(dim=0)
         values = tuple(require_finite(weights).tolist())
-        answered.append((request, Attention(weights=values, pieces=_pieces(network, ids), **job.prompt.usage)))
+        answered.append((request, Attention(weights=values, pieces=network.codec.pieces(ids), **job.prompt.usage)))
     return answered
 
 
@@ -57,8 +56,3 @@ def _last_layer(network: Network, sequences: Sequence[Tokens]) -> torch.Tensor:
     if not seen or not torch.is_tensor(seen[0]) or seen[0].shape[2:] != (ids.shape[1],) * 2:
         raise unreadable(module, "last layer's attention")
     return seen[0]
-
-
-def _pieces(network: Network, ids: Tokens) -> tuple[str, ...]:
-    texts = [network.codec.decode(ids[:count]) for count in range(len(ids) + 1)]
-    return tuple(longer[len(shorter) :] for shorter, longer in pairwise(texts))

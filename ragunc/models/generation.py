@@ -38,10 +38,10 @@ class _Draft:
         return not self.finished and len(self.steps) < self.request.max_new_tokens
 
     def append(self, network: Network, token: int, logprob: float, entropy: float, margin: float) -> None:
-        text = network.codec.decode([*(step[0] for step in self.steps), token])
-        self.steps.append((token, text[len(self.text) :], logprob, entropy, margin))
-        self.text = text
-        self.finished = token in network.end_ids or any(stop in text for stop in self.request.stop)
+        piece = network.codec.piece([*(step[0] for step in self.steps), token], self.text)
+        self.steps.append((token, piece, logprob, entropy, margin))
+        self.text += piece
+        self.finished = token in network.end_ids or any(stop in self.text for stop in self.request.stop)
 
     def reply(self) -> Generation:
         end = min((self.text.index(stop) for stop in self.request.stop if stop in self.text), default=None)

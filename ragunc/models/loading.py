@@ -10,6 +10,7 @@ from ragunc.models.checkpoint import Checkpoint
 from ragunc.models.config import ModelConfig
 from ragunc.models.devices import memory_bytes
 
+_EXACT_LOGITS = 32
 _BYTES_PER_WEIGHT = {"4bit": 0.5625, "8bit": 1, "float16": 2, "bfloat16": 2, "float32": 4}
 
 
@@ -38,7 +39,17 @@ def load_weights(checkpoint: Checkpoint, config: ModelConfig, device: str) -> An
     # accelerate moves what does not fit to the CPU or the disk, where a sweep would take weeks.
     if device != "cpu" and {"cpu", "disk"} & set(getattr(module, "hf_device_map", {}).values()):
         raise too_big
+    head = module.get_output_embeddings()
+    if isinstance(head, torch.nn.Linear) and head.weight.dtype in (torch.bfloat16, torch.float16):
+        head.register_forward_hook(_with_exact_leaders)
     return module.eval()
+
+
+def _with_exact_leaders(head: Any, inputs: tuple[torch.Tensor, ...], logits: torch.Tensor) -> torch.Tensor:
+    """Works out the largest logits again in float32. bfloat16 rounds them to steps of 1/8, which ties options."""
+    leaders = logits.topk(min(_EXACT_LOGITS, logits.shape[-1])).indices
+    exact = (head.weight[leaders].float() @ inputs[0].to(logits.device).float()[..., None])[..., 0]
+    return logits.float().scatter_(-1, leaders, exact if head.bias is None else exact + head.bias[leaders])
 
 
 def require_all_weights(checkpoint: Checkpoint, report: dict[str, Any]) -> None:

@@ -42,11 +42,10 @@ class Network:
     def __init__(self, module: Any, codec: TextCodec, batch_tokens: int) -> None:
         self.module = module
         self.codec = codec
-        self.batch_tokens = batch_tokens
-        self.passes = Batcher(batch_tokens, max_padding=0.1)
-        self.decoding = Batcher(batch_tokens * _DECODING_FACTOR, max_padding=0.5)
         capacity = max(_LEAST_PREFIX_BYTES, module.get_memory_footprint() // 8)
         self._prefixes = _prefixes.setdefault(module, Prefixes(capacity))
+        self.passes = Batcher(batch_tokens, max_padding=0.1, free=self._prefixes.shrink)
+        self.decoding = Batcher(batch_tokens * _DECODING_FACTOR, max_padding=0.5, free=self._prefixes.shrink)
         listed = module.generation_config.eos_token_id
         self.end_ids = {codec.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
         config = module.config.get_text_config(decoder=True)

@@ -47,3 +47,9 @@ class Prefixes:
         self._sizes[prompt] = sum(layer.nbytes for layer in prompt.layers)
         while sum(self._sizes.values()) > self.capacity:
             self._sizes.popitem(last=False)
+
+    def shrink(self) -> bool:
+        """For when memory runs out. Returns whether anything was held."""
+        held, self.capacity = bool(self._sizes), self.capacity // 2
+        self._sizes.clear()
+        return held

@@ -92,7 +92,9 @@ class SharedRows:
         device = self._network.device
         ids = [int(token) for past, span in zip(pasts, spans, strict=True) for token in past.tokens[span.start :]]
         positions = [position for span in spans for position in span]
-        last = torch.tensor(ends, device=device) - 1
+        last = [
+            end - 1 for end in ends
+        ]  # Not a tensor, which would be on the first card while the states are on the last.
         return self._forward(
             torch.tensor([ids], device=device), torch.tensor([positions], device=device), attend, last
         )[0]

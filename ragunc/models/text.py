@@ -62,15 +62,24 @@ class TextCodec:
         """The tokens that spell `text` after a prompt. Many tokenizers have one token for "A" and another for " A"."""
         if (text, ends_line) not in self._spellings:
             context, joint = ("", "") if self.encoder_decoder else ("x\n", "") if ends_line else ("x", " ")
-            self._spellings[text, ends_line] = tuple(self._guarded_ids(joint + self._guard(text), context))
+            ids = self._guarded_ids(joint + self._guard(text), context)
+            if self.encoder_decoder and text.endswith("\n"):  # It ends its output where another model ends a line.
+                ids = [*self._guarded_ids(self._guard(text.rstrip())), self.tokenizer.eos_token_id]
+            self._spellings[text, ends_line] = tuple(ids)
         return self._spellings[text, ends_line]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        """The text of generated tokens, with its leading space and without a character that is still incomplete."""
-        text = self.tokenizer.decode(
-            [*self._anchor, *ids], skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
-        return text[self._anchor_length :].rstrip("\ufffd")
+    def piece(self, ids: Sequence[int], so_far: str) -> str:
+        """What the last of these generated tokens adds to the text, with its space. Half a character is nothing."""
+        whole = [*self._anchor, *ids]
+        text = self.tokenizer.decode(whole, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+        # Some tokenizers blank a whole run of bytes while its last character is incomplete, so the text can shrink.
+        return text[self._anchor_length :].rstrip("\ufffd")[len(so_far) :]
+
+    def pieces(self, ids: Sequence[int]) -> tuple[str, ...]:
+        pieces: list[str] = []
+        for count in range(1, len(ids) + 1):
+            pieces.append(self.piece(ids[:count], "".join(pieces)))
+        return tuple(pieces)
 
     def _fit(self, prompt: Prompt, budget: int) -> list[Part]:
         parts = prompt.parts
@@ -97,7 +106,11 @@ class TextCodec:
             (role, self._guard("".join(part.text + part.end for part in turn)))
             for role, turn in groupby(parts, key=lambda part: part.role)
         ]
-        templated = bool(turns and (chat or self.chat_template) and self.tokenizer.chat_template)
+        templated = bool(
+            any(content.strip() for _, content in turns)
+            and (chat or self.chat_template)
+            and self.tokenizer.chat_template
+        )
         # A trailing space would take the place of the one that begins the next token.
         text = (self._chat(turns) if templated else "".join(content for _, content in turns)).rstrip(" ")
         ids = self._guarded_ids(text)
@@ -107,13 +120,14 @@ class TextCodec:
         return ids or [self.tokenizer.eos_token_id if first is None else first], not text or text.endswith("\n")
 
     def _chat(self, turns: Sequence[tuple[str, str]]) -> str:
-        opening = turns[-1][1] if turns[-1][0] == "assistant" and len(turns) > 1 else ""
-        messages = [{"role": role, "content": content.strip()} for role, content in (turns[:-1] if opening else turns)]
+        messages = [{"role": role, "content": content.strip()} for role, content in turns if content.strip()]
+        begun = bool(messages) and messages[-1]["role"] == "assistant"
         try:
-            rendered = self.tokenizer.apply_chat_template(
+            return self.tokenizer.apply_chat_template(
                 messages,
                 tokenize=False,
-                add_generation_prompt=True,
+                add_generation_prompt=not begun,
+                continue_final_message=begun,
                 date_string=PINNED_DATE.strftime("%d %b %Y"),
                 chat_template=_TODAY.sub(_pinned, self.tokenizer.get_chat_template()),
             )
@@ -121,7 +135,6 @@ class TextCodec:
             if turns[0][0] != "system":
                 raise
             return self._chat([("user", turns[0][1] + turns[1][1]), *turns[2:]])
-        return rendered + opening
 
     def _guard(self, text: str) -> str:
         """Marks a break inside each special token's spelling, so that a user's "</s>" stays four characters."""

@@ -1,16 +1,16 @@
 """Never-RAG and Always-RAG, against which every other policy is measured."""
 
 from ragunc.engine.requests import Steps
-from ragunc.pipelines.declaration import pipeline
+from ragunc.pipelines.declaration import declare
 from ragunc.pipelines.kit import Answer, Kit
 
 
-@pipeline(retrieves=False, adaptive=False)
+@declare(retrieves=False, adaptive=False)
 def never(kit: Kit) -> Steps[Answer]:
     return (yield from kit.answer())
 
 
-@pipeline(adaptive=False)
+@declare(adaptive=False)
 def always(kit: Kit) -> Steps[Answer]:
     passages = yield from kit.retrieve(kit.question)
     return (yield from kit.answer(passages))

@@ -8,7 +8,6 @@ from ragunc.engine.prompt import Prompt
 from ragunc.engine.replies import Generation
 from ragunc.engine.requests import Steps
 from ragunc.pipelines.kit import Answer, Kit
-from ragunc.pipelines.sentences import first_sentence
 from ragunc.pipelines.stretches import Stretch, sentences_of
 
 
@@ -52,9 +51,12 @@ class Chain:
         return *self.kit.generation.stop, *self.kit.prompts.next_question
 
     def up_to_answer(self, generation: Generation) -> list[Stretch]:
+        """The answer sentence takes in all that follows, as the baselines' does: "Panic! At the Disco" is one name."""
         sentences = sentences_of(generation)
-        ends = (n for n, each in enumerate(sentences, start=1) if self.kit.prompts.states_answer(each.text))
-        return sentences[: next(ends, None)]
+        for n, each in enumerate(sentences):
+            if self.kit.prompts.states_answer(each.text):
+                return [*sentences[:n], each.through(sentences[-1])]
+        return sentences
 
     def accept(self, sentences: Sequence[Stretch]) -> None:
         self.sentences += sentences
@@ -75,4 +77,4 @@ class Chain:
             self.sentences.pop()
         prompt = self.prompt(self.shown, prompts.lead_in, cut_oldest=cut_oldest)
         generation = yield from self.kit.generate(prompt, max_new_tokens=answer_tokens, stop=self.stop)
-        return Answer(first_sentence(generation.text).removesuffix("."), passages, generation)
+        return Answer(generation.text.removesuffix("."), passages, generation)

@@ -31,11 +31,13 @@ class PipelineConfig(Settings):
     name: str
     target: str | None = None
     """Absent only for `gated`, which the study assembles from `ue` and `classifier`."""
-    # Every pipeline accepts the next three, so that a sweep can mix those that use them with those that don't.
+    # Every pipeline accepts the keys below, so that a sweep can mix those that use them with those that don't.
     fit_on: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
     """Whose training questions fit the threshold or the router: `self`, a data set's name, a path, or NAME:PATH."""
     fit_candidates: PositiveInt = 5
     verifier: ModelConfig | None = None
+    prompt: dict[str, Any] = Field(default_factory=dict)
+    """Changes to the `prompt` group for this method alone. The reference policies keep the run's own."""
 
     @field_validator("fit_on", mode="before")
     @classmethod
@@ -58,7 +60,12 @@ class PipelineConfig(Settings):
 
     @property
     def parameters(self) -> Settings:
-        return parameters(self.declared.function, self.model_extra or {}, "pipeline")
+        start = {"threshold": 0.0} if self.lacks_threshold else {}  # Only where fitting begins.
+        return parameters(self.declared.function, {**(self.model_extra or {}), **start}, "pipeline")
+
+    @property
+    def lacks_threshold(self) -> bool:
+        return (self.model_extra or {}).get("threshold", 0) is None
 
     @model_validator(mode="after")
     def _fits_its_target(self) -> Self:
@@ -71,6 +78,10 @@ class PipelineConfig(Settings):
             raise ValueError("needs a target, as in target: my_pipeline.py:answer")
         elif self.model_extra:
             raise UserError(unknown_key(f"pipeline.{next(iter(self.model_extra))}", []))
+        elif self.prompt:
+            raise Incompatible(
+                "pipeline=gated chooses between the references' answers: set prompt, not pipeline.prompt."
+            )
         elif self.fit_on:
             raise Incompatible(
                 "pipeline=gated fits its gate on the data set's own questions: set pipeline.fit_on=null."

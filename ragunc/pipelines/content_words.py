@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 from functools import cache
+from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, PlainSerializer
 
 from ragunc.errors import UserError
+from ragunc.files import digest
 from ragunc.pipelines.stretches import word_spans
 
 _CONTENT_TAGS = frozenset({"NOUN", "PROPN", "VERB", "ADJ", "NUM"})
@@ -26,7 +28,17 @@ def _is_installed(model: str) -> str:
     return model
 
 
-SpacyModel = Annotated[str, Field(min_length=1), AfterValidator(_is_installed)] | None
+def _identity(model: str) -> str:
+    """How it enters a run's hash, so that an upgraded tagger does not find the old one's runs."""
+    if not Path(model).is_dir():
+        return f"{model}=={metadata.version(model)}"
+    return digest([sha256(path.read_bytes()).hexdigest() for path in sorted(Path(model).rglob("*")) if path.is_file()])
+
+
+SpacyModel = (
+    Annotated[str, Field(min_length=1), AfterValidator(_is_installed), PlainSerializer(_identity, when_used="json")]
+    | None
+)
 
 
 def bare(word: str) -> str:

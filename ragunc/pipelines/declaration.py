@@ -1,10 +1,12 @@
 """What a pipeline says about itself, so that a run that can't work is refused before any weights load."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ragunc.engine.requests import Steps
+from ragunc.errors import UserError
+from ragunc.models.capabilities import DECODER_ONLY
 
 Function = Callable[..., Steps[Any]]
 
@@ -30,7 +32,16 @@ class Pipeline:
         return self.function(*arguments, **parameters)
 
 
-def pipeline(**declared: Any) -> Callable[[Function], Pipeline]:
+def pipeline(
+    *, needs: Sequence[str] = (), reasons: bool = False, adaptive: bool = True, thresholds_certainty: bool = False
+) -> Callable[[Function], Pipeline]:
+    """The declarations that a user's pipeline may make. `Pipeline` says what each means."""
+    if unknown := [need for need in needs if need not in DECODER_ONLY]:
+        raise UserError(f"A pipeline needs {unknown[0]!r}: give a list from {', '.join(sorted(DECODER_ONLY))}.")
+    return declare(needs=tuple(needs), reasons=reasons, adaptive=adaptive, thresholds_certainty=thresholds_certainty)
+
+
+def declare(**declared: Any) -> Callable[[Function], Pipeline]:
     return lambda function: Pipeline(function, **declared)
 
 

@@ -1,5 +1,6 @@
 """DRAGIN (Su et al.): retrieve where a word is both uncertain and attended to, with the words that it looked at."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -33,7 +34,8 @@ def dragin(
         draft = yield from chain.draft()
         scores = yield from word_scores(draft, spacy_model)
         if chain.drafts == 1:
-            uncertainty = max(map(max, scores), default=0.0)
+            # Silence has no word to score, and is no sign of knowledge.
+            uncertainty, knows = max(map(max, scores), default=math.nan), bool(draft)
         doubtful = next((n for n, sentence in enumerate(scores) if max(sentence) > threshold), None)
         chain.accept(draft[:doubtful])
         if doubtful is not None:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 from ragunc.data.demonstrations import Demonstration, read_demonstrations
 from ragunc.data.records import Passage
@@ -11,7 +12,7 @@ from ragunc.engine.prompt import Part, Prompt
 from ragunc.errors import UserError
 from ragunc.files import CONF
 from ragunc.pipelines.prompts import passage_block
-from ragunc.pipelines.templates import OpenTemplates, Position, PromptConfig
+from ragunc.pipelines.templates import BuiltIn, OpenTemplates, Position, PromptConfig
 
 # Parts are given up in this order: demonstrations, passages (whose numbers are small), then the oldest reasoning.
 _DEMONSTRATIONS_FIRST, _REASONING_LAST = -1_000_000, 1_000_000
@@ -98,11 +99,13 @@ def open_prompts(config: PromptConfig, dataset: str, position: Position) -> Open
     templates = config.open
     if config.instruction is not None:
         templates = templates.model_copy(update={"instruction": config.instruction})
-    built_in = (
-        CONF / "prompt" / "demonstrations" / f"{dataset if dataset in ('2wiki', 'musique') else 'hotpotqa'}.jsonl"
-    )
-    examples = read_demonstrations(config.demonstrations or built_in)
-    default = len(examples) if config.demonstrations else _DEFAULT_SHOTS if templates.marker else 0
+    source = config.demonstrations or (dataset if dataset in get_args(BuiltIn) else "hotpotqa")
+    if isinstance(source, Path):
+        examples = read_demonstrations(source)
+        default = len(examples)
+    else:
+        examples = read_demonstrations(CONF / "prompt" / "demonstrations" / f"{source}.jsonl")
+        default = _DEFAULT_SHOTS if templates.marker or config.demonstrations else 0
     shots = default if config.shots is None else config.shots
     if shots > len(examples):
         raise UserError(f"prompt.shots={shots}, but there are {len(examples)} demonstrations: lower it, or add some.")

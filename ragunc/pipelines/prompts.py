@@ -49,7 +49,8 @@ class ChoicePrompts:
             *evidence.get("after_choices", ()),
             Part(templates.cue, role="assistant"),
         )
-        return Score(Prompt(parts), letters if self.scoring == "letters" else question.options)
+        # Without the line break, "4.6" could never be less likely than "4.61".
+        return Score(Prompt(parts), letters if self.scoring == "letters" else tuple(f"{o}\n" for o in question.options))
 
     @property
     def _instruction(self) -> str:

@@ -10,12 +10,12 @@ from ragunc.engine.prompt import Part, Prompt
 from ragunc.engine.replies import Generation
 from ragunc.engine.requests import Sampling, Steps
 from ragunc.engine.steps import together
-from ragunc.pipelines.declaration import pipeline
+from ragunc.pipelines.declaration import declare
 from ragunc.pipelines.kit import Answer, Kit
 from ragunc.pipelines.rowen_prompts import Language, Lengths, Wording, expendable, listed_questions
 
 
-@pipeline(verifies=lambda given: given.variant != "cl", thresholds_certainty=True)
+@declare(verifies=lambda given: given.variant != "cl", thresholds_certainty=True)
 def rowen(
     kit: Kit,
     *,

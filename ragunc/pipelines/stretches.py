@@ -39,6 +39,9 @@ class Stretch:
         """By the limit on new tokens."""
         return not self.generation.finished and self.span[1] == len(self.generation.text)
 
+    def through(self, last: "Stretch") -> "Stretch":
+        return Stretch(self.generation, (self.span[0], last.span[1]), range(self.tokens.start, last.tokens.stop))
+
 
 def sentences_of(generation: Generation) -> list[Stretch]:
     return _stretches(generation, sentence_spans(generation.text))

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, Field, NonNegativeInt
 from ragunc.settings import Settings, UserPath
 
 Position = Literal["pre_question", "after_question", "after_choices"]
+BuiltIn = Literal["hotpotqa", "2wiki", "musique"]
+"""The sets in conf/prompt/demonstrations/."""
 
 
 def fields(*required: str, optional: tuple[str, ...] = ()) -> Any:
@@ -49,7 +51,7 @@ class OpenTemplates(Templates):
 class PromptConfig(Settings):
     name: str
     instruction: str | None = None
-    demonstrations: UserPath | None = None
+    demonstrations: Annotated[BuiltIn | UserPath, Field(union_mode="left_to_right")] | None = None
     shots: NonNegativeInt | None = None
     choice: ChoiceTemplates
     open: OpenTemplates

@@ -1,7 +1,7 @@
 """The run folder: its files, and reading them back. docs/formats.md describes each."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,10 @@ class Run:
     def config(self) -> dict[str, Any]:
         return yaml.safe_load((self.path / "config.yaml").read_text(encoding="utf-8"))
 
+    @property
+    def flat_config(self) -> dict[str, str]:
+        return dict(_flattened(self.config))
+
 
 def is_complete(run: Run) -> bool:
     return all((run.path / name).is_file() for name in _RESULTS) and run.info["status"] == "complete"
@@ -70,3 +74,11 @@ def write_traces(folder: Path, traces: Iterable[Mapping[str, Any]]) -> None:
             # Through the parser once, which turns NaN into the null that strict JSON readers accept.
             strict = json.loads(json.dumps(trace, default=str), parse_constant=lambda _: None)
             stream.write(json.dumps(strict, ensure_ascii=False) + "\n")
+
+
+def _flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", str(value)

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
@@ -70,7 +69,7 @@ def _experiment(client: Any, study: str, artifacts: Path | None) -> str:
 def _fill(client: Any, entry: Any, run: Run) -> None:
     entities, info, now = _mlflow().entities, run.info, int(time.time() * 1000)
     tags = {**info["labels"], "finished": info["finished"], "mlflow.note.content": "\n\n".join(info["warnings"])}
-    parameters = {key: value for key, value in _flattened(run.config) if key not in entry.data.params}
+    parameters = {key: value for key, value in run.flat_config.items() if key not in entry.data.params}
     client.log_batch(
         entry.info.run_id,
         metrics=[
@@ -84,11 +83,3 @@ def _fill(client: Any, entry: Any, run: Run) -> None:
     client.log_artifacts(entry.info.run_id, str(run.path))
     # Last, so that a mirror that was interrupted is done again.
     client.set_terminated(entry.info.run_id, "FINISHED")
-
-
-def _flattened(section: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in section.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", str(value)

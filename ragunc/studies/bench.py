@@ -1,7 +1,7 @@
 """Where policies for open questions are tried: one data set, model, prompt and retriever."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from ragunc.config import RunConfig
@@ -15,6 +15,7 @@ from ragunc.engine.steps import metered
 from ragunc.errors import UserError, some
 from ragunc.metrics.policy_summary import Grades
 from ragunc.models.local import LocalModel
+from ragunc.pipelines import baselines
 from ragunc.pipelines.kit import Answer, Kit
 from ragunc.pipelines.open_prompts import open_prompts
 from ragunc.studies.study import open_retrieval, require_text
@@ -67,6 +68,7 @@ class Bench:
                 "ask it without its options."
             )
         self.prompts = open_prompts(config.prompt, self.dataset.name, config.position)
+        self.method_prompts = open_prompts(config.method_prompt, self.dataset.name, config.position)
         self.model = LocalModel(config.model, config.device, config.cache_dir)
         self.backends: dict[str, Backend] = {"model": self.model}
         self.labels = {"dataset": self.dataset.name, "model": self.model.name, "prompt": config.prompt.name}
@@ -74,7 +76,7 @@ class Bench:
             "questions": self.dataset.identity(with_train=True),
             "limit": [len(self.train), len(self.test)],
             "model": self.model.identity,
-            "prompt": self.prompts.identity,
+            "prompt": [self.prompts.identity, self.method_prompts.identity],
             "generation": config.generation.model_dump(mode="json"),
             "normalisation": config.metrics.normalisation,
             "seed": config.seed,
@@ -110,8 +112,11 @@ class Bench:
     def attempt(
         self, engine: Engine, label: str, questions: Sequence[Question], pipeline: Callable[[Kit], Steps[Answer]]
     ) -> list[Attempt]:
+        # Every method is measured against the same two references, whatever it changes in its own prompt.
+        prompts = self.prompts if pipeline in (baselines.never, baselines.always) else self.method_prompts
+
         def steps(question: Question) -> Steps[Attempt]:
-            kit = self.kit(question)
+            kit = replace(self.kit(question), prompts=prompts)
             answer, cost = yield from metered(pipeline(kit))
             if not isinstance(answer, Answer):
                 raise UserError(f"The pipeline returned a {type(answer).__name__}: return a ragunc.Answer.")

@@ -32,6 +32,8 @@ class CalibrationStudy:
         self.model = LocalModel(config.model, config.device, config.cache_dir)
         self.backends: dict[str, Backend] = {"model": self.model}
         self.labels = {"dataset": self.dataset.name, "model": self.model.name, "retriever": "none"}
+        if config.scoring == "text":
+            self.labels["scoring"] = "text"
         self.identity: dict[str, Any] = {
             "calibration": RESULT_VERSION,
             "questions": self.dataset.identity(with_train=False),

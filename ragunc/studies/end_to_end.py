@@ -41,8 +41,8 @@ class EndToEnd:
             # No router was published, so there is always one to train.
             self.sources = open_sources(bench, self.config.fit_on or ["self"])
             self.fitting = Routing(bench, self.sources)
-        elif self.config.fit_on and hasattr(self.parameters, "threshold"):
-            self.sources = open_sources(bench, self.config.fit_on)
+        elif hasattr(self.parameters, "threshold") and (self.config.fit_on or self.config.lacks_threshold):
+            self.sources = open_sources(bench, self.config.fit_on or ["self"])
             self.fitting = Tuning(bench, self.sources)
         if self.fitting:
             self.labels["fit_on"] = "+".join(source.name for source in self.sources)

@@ -68,6 +68,10 @@ def open_retrieval(config: RunConfig, pool: Sequence[Question], asked: Sequence[
         corpus = open_corpus(config.corpus, config.cache_dir)
         labels |= {"corpus": config.corpus.name, "top_k": str(config.top_k)}
         identity |= {"top_k": config.top_k}
+        if config.chunk.size != 1000:
+            labels |= {"chunk": f"c{config.chunk.size}" if config.chunk.size else "unchunked"}
+    elif changes := [key for key in ("mask_answer", "shuffle") if getattr(config.retriever, key)]:
+        labels |= {"evidence": "+".join(changes)}
     if config.retriever.kind == "dense":
         labels |= {"max_length": str(config.retriever.max_length)}
     return Retrieval(retriever, labels, identity, corpus)

@@ -35,3 +35,14 @@ def test_one_item_that_does_not_fit_names_the_remedy():
 def test_other_errors_pass_through():
     with pytest.raises(RuntimeError, match="size"):
         list(Batcher(100).run([10, 10], lambda _: torch.zeros(2) + torch.zeros(3), length=int))
+
+
+def test_spare_memory_is_freed_before_giving_up():
+    spare = ["keys and values"]
+
+    def compute(batch):
+        if spare:
+            raise MemoryError
+        return batch
+
+    assert list(Batcher(100, free=lambda: bool(spare and spare.pop())).run([10], compute, length=int)) == [[10]]

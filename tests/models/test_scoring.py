@@ -76,3 +76,21 @@ def test_4bit_weights_are_quantised_and_score_as_transformers_does(plain, local,
     assert reply.logprobs == pytest.approx([plain_logprob(network, tokenizer, PROMPTS[3], k) for k in "AB"], abs=0.15)
     assert all(map(math.isfinite, reply.logprobs))
     assert model.identity != local(SMOL).identity
+
+
+def test_half_precision_does_not_round_the_leading_logits(local, ask):
+    model, states = local(GPT2, dtype="bfloat16"), []
+    head = model._network.module.lm_head
+    hook = head.register_forward_pre_hook(lambda _, inputs: states.append(inputs[0].flatten()))
+    (reply,) = ask(model, [Score(Prompt.of(PROMPTS[3]), ("A", "Yes", "No"))])
+    hook.remove()
+    exact = head.weight[model.codec.tokenizer.encode(" A Yes No")].float() @ states[0].float()
+    torch.testing.assert_close(torch.tensor(reply.logprobs).softmax(0), exact.softmax(0), atol=1e-4, rtol=0)
+
+
+def test_a_line_break_ends_an_option_so_that_it_is_not_the_start_of_a_longer_one(plain, local, ask):
+    prompt = Prompt.of("Question: Repeat 4.61\nAnswer:")
+    (reply,) = ask(local(T5), [Score(prompt, ("4.6\n", "4.61\n"))])
+    assert reply.logprobs == pytest.approx(
+        [plain_logprob(*plain(T5), prompt.text, f"{x}</s>") for x in (4.6, 4.61)], abs=5e-4
+    )

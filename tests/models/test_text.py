@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, LlamaTokenizer
 
 from ragunc.cli.compose import compose_config
 from ragunc.data.records import Passage, Question
@@ -63,7 +63,7 @@ def test_a_chat_prompt_equals_the_tokenizers_own():
 def test_there_is_one_bos_and_the_date_is_pinned(chat):
     tokenizer = AutoTokenizer.from_pretrained(SMOL, add_bos_token=True)
     assert tokenizer.encode("x")[0] == tokenizer.bos_token_id
-    tokenizer.chat_template = "{{ bos_token }}{{ date_string }} {{ strftime_now('%Y') }} {{ messages[0].content }}"
+    tokenizer.chat_template = "{{ bos_token }}{{ date_string }} {{ strftime_now('%Y') }} {{ messages[-1].content }}"
     ids = TextCodec(tokenizer, chat_template=chat, encoder_decoder=False).encode(CHAT, 999).ids
     assert ids.count(tokenizer.bos_token_id) == 1 and ids[0] == tokenizer.bos_token_id
     assert ("26 Jul 2024 2024" in tokenizer.decode(ids)) == chat
@@ -83,3 +83,11 @@ def test_t5_keeps_one_end_token_and_counts_what_it_cannot_spell():
     assert encoded.ids.count(codec(T5).tokenizer.eos_token_id) == 1
     assert encoded.unknown_tokens == 2
     assert codec(SMOL).encode(Prompt.of("Is </s> 5 μg?"), 999).unknown_tokens == 0
+
+
+def test_pieces_spell_the_text_when_characters_fall_back_to_bytes():
+    vocabulary = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *"▁xIn.Hew"]
+    tokenizer = LlamaTokenizer(vocab={token: number for number, token in enumerate(vocabulary)}, merges=[])
+    llama = TextCodec(tokenizer, chat_template=False, encoder_decoder=False)
+    pieces = llama.pieces(llama.continuation("In 伦敦. He", ends_line=False))
+    assert pieces == (" ", "I", "n", " ", "", "", "伦", "", "", "敦", ".", " ", "H", "e")

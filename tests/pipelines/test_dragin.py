@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from tests.pipelines.methods import play
@@ -45,3 +47,5 @@ def test_it_ends_when_the_chain_is_full_or_does_not_grow(drafts, stopped, retrie
     played = play("dragin", [*drafts, "Steventon"], threshold=0.5, max_tokens=5)
     assert (played.answer.stopped, played.answer.text) == (stopped, "Steventon")
     assert (played.cost.retriever_calls, played.answer.lmc_paper) == (retrievals, len(drafts))
+    assert math.isnan(played.answer.uncertainty) == (drafts == [""])
+    assert played.answer.knows == (stopped == "max_tokens")

@@ -62,3 +62,8 @@ def test_the_original_looks_one_sentence_ahead_without_passages():
     assert played.model.prompts[-1].endswith("A: Emma is by Austen. She was English. She was born in Steventon.")
     assert (played.answer.text, played.answer.knows, played.cost.lm_calls) == ("Steventon", False, 5)
     assert played.answer.uncertainty == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("name", ["Panic! At the Disco", "1. FC Köln", "Maj. Dick Winters"])
+def test_an_answer_is_not_cut_at_a_mark_inside_it(name):
+    assert play("flare", [f"So the answer is: {name}."]).answer.text == name

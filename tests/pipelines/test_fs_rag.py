@@ -6,7 +6,7 @@ from tests.pipelines.scripted import QUESTION
 
 def test_every_sentence_gets_passages_of_its_own():
     hits = {QUESTION: ["a"], "Emma is by Austen.": ["b"]}
-    script = ["Emma is by Austen. She is French.", "So the answer is: Steventon. It is a village."]
+    script = ["Emma is by Austen. She is French.", "So the answer is: Steventon."]
     played = play("fs_rag", script, hits=hits, reminder="Go on.")
     assert played.queries == [QUESTION, "Emma is by Austen."]
     assert played.model.prompts[1] == f"[b]\n\nGo on.\n\nQ: {QUESTION}\nA: Emma is by Austen."
@@ -27,7 +27,7 @@ def test_every_sentence_gets_passages_of_its_own():
     ids=["full", "silent", "another question", "marker alone", "answer cut short"],
 )
 def test_without_a_whole_answer_the_model_is_asked_for_one(drafts, stopped, kept):
-    played = play("fs_rag", [*drafts, "Steventon. It is a village."], max_tokens=6)
+    played = play("fs_rag", [*drafts, "Steventon."], max_tokens=6)
     assert played.model.prompts[-1].endswith(f"\nA: {kept} So the answer is:")
     assert played.model.requests[-1].max_new_tokens == 20
     assert (played.answer.text, played.answer.stopped) == ("Steventon", stopped)

@@ -43,7 +43,8 @@ def test_a_cell_has_its_published_values(name, dataset, shots, query_form, param
     config, axes = cell("pipelines", f"pipeline={name}", f"dataset={dataset}")
     assert set(axes["pipeline"]) == {row[0] for row in PUBLISHED}
     assert tuple(axes["dataset"]) == SIX
-    assert (config.study, config.prompt.name, config.prompt.shots, config.top_k) == ("adaptive", "cot", shots, 15)
+    assert (config.study, config.prompt.name, config.prompt.shots, config.top_k) == ("adaptive", "cot", 15, 15)
+    assert config.method_prompt.shots == shots
     assert (config.corpus.name, config.chunk.size) == ("wikipedia", None)
     assert config.model.name == "meta-llama/Llama-3.1-8B-Instruct"
     verifier, search = config.pipeline.verifier, config.retriever

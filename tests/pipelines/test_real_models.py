@@ -7,6 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from ragunc.cli.compose import compose_config
 from ragunc.data.records import Passage
 from ragunc.engine.replies import Hits
 from ragunc.engine.requests import AttentionPaid, Retrieve, Sampling
@@ -25,7 +26,7 @@ from ragunc.pipelines.stretches import sentences_of
 from tests.pipelines.methods import NAMES, configured, method
 from tests.pipelines.scripted import Scripted
 
-SMOLLM, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilgpt2"
+SMOLLM, GPT2 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2"
 QUESTIONS = ["Who wrote Emma?", "In which year did the Berlin Wall fall?"]
 
 
@@ -181,3 +182,17 @@ def test_the_attention_pass_keeps_the_question_and_has_no_chat_template(tmp_path
 
     ((sentence, weights),) = side_by_side(engine(SMOLLM, tmp_path, max_length=48, chat_template=True), [steps()])
     assert " ".join(word for word, _ in weights) == " ".join([QUESTIONS[0], *accepted[-5:], sentence.text])
+
+
+def test_rowen_alone_and_together_agree(tmp_path):
+    lengths = dict.fromkeys(("explanation", "answer", "rewording", "translation", "verdict"), 3)
+    overrides = ["pipeline.rewordings=1", *(f"pipeline.max_tokens.{key}={size}" for key, size in lengths.items())]
+    config = compose_config(["study=adaptive", "pipeline=rowen_hybrid", *overrides]).pipeline
+
+    def answers(running):
+        running.backends["verifier"] = running.backends["model"]
+        return side_by_side(running, [metered(config.declared(kit(q), **dict(config.parameters))) for q in QUESTIONS])
+
+    together = answers(engine(GPT2, tmp_path / "together"))
+    assert all(cost.lm_calls > 3 for _, cost in together)
+    assert summary(answers(engine(GPT2, tmp_path / "alone", in_flight=1))) == summary(together)

@@ -19,7 +19,7 @@ def seakr(table, *, otherwise=("", UNSURE), **options):
         lambda request: entry(request.prompt.text)[0],
         scatter=lambda prompt: entry(prompt)[1],
         reminder="",
-        **options,
+        **{"threshold": -6.0, **options},
     )
 
 

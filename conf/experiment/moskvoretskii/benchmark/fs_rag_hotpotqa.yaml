@@ -1,6 +1,7 @@
 # @package _global_
-prompt:
-  shots: 8
-  instruction: Work out each answer one step at a time.
 pipeline:
+  prompt:
+    demonstrations: hotpotqa
+    shots: 8
+    instruction: Work out each answer one step at a time.
   max_tokens: 100

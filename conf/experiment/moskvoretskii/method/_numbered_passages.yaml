@@ -1,5 +1,6 @@
 # @package _global_
-prompt:
-  open:
-    passage: "[{number}] {text}"
-    untitled_passage: "[{number}] {text}"
+pipeline:
+  prompt:
+    open:
+      passage: "[{number}] {text}"
+      untitled_passage: "[{number}] {text}"

@@ -1,8 +1,9 @@
 # @package _global_
 defaults: [_numbered_passages, _self_]
 
-prompt:
-  shots: 6
 pipeline:
+  prompt:
+    demonstrations: 2wiki
+    shots: 6
   passages: 3
   max_tokens: 64

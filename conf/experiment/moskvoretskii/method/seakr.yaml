@@ -1,9 +1,9 @@
 # @package _global_
 defaults: [_numbered_passages, _self_]
 
-prompt:
-  shots: 10
 pipeline:
+  prompt:
+    shots: 10
   threshold: -6.0
   samples: 20
   single_hop_passages: 10

@@ -1,0 +1,126 @@
+import json
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+import ragunc
+from ragunc.cli.compose import compose_config
+from ragunc.data.records import Passage, Question
+from ragunc.engine.requests import Generate
+from ragunc.models import local
+from ragunc.pipelines.open_prompts import open_prompts
+from ragunc.studies.bench import Bench
+from ragunc.studies.recall import ranking_metrics
+
+SMALL = ("study=adaptive", "limit=24", "top_k=1", "generation.max_new_tokens=6", "ue.samples=3")
+
+
+def test_a_gate_gives_one_of_the_two_reference_answers_and_pays_for_what_it_used(run):
+    result = run(*SMALL, "ue=lex_similarity", "classifier=tree")
+    never, always = (run(*SMALL, f"pipeline={name}").predictions for name in ("never", "always"))
+    table, metrics = result.predictions, result.metrics
+    assert list(table.id) == list(never.id) == list(always.id)
+    assert list(table.prediction) == list(always.prediction.where(table.retrieved, never.prediction))
+    assert list(table.lm_calls) == list(2 + table.retrieved)
+    assert list(table.sequences) == list(4 + table.retrieved)
+    assert list(table.retriever_calls) == [len(ids) for ids in table.passage_ids] == list(table.retrieved * 1)
+    assert list(table.uncertainty) == list(table.ue_lex_similarity)
+    assert metrics["lmc_paper"] == pytest.approx(1 + metrics["rc"])
+    assert metrics["ideal_in_accuracy"] == pytest.approx((never.correct | always.correct).mean())
+    assert metrics["always_in_accuracy"] > metrics["never_in_accuracy"]
+    traces = [json.loads(line) for line in (result.path / "traces.jsonl").read_text().splitlines()]
+    assert [trace["steps"][1]["retrieve"] for trace in traces] == list(table.retrieved)
+
+
+@pytest.mark.parametrize("classifier", ["threshold", "best"])
+def test_test_labels_never_reach_a_fit(classifier, run, tmp_path, monkeypatch):
+    honest = run(*SMALL, f"classifier={classifier}")
+    answers = dict(zip(honest.predictions.id, honest.predictions.never_prediction, strict=True))
+    make = Bench.__init__
+
+    def with_another_key(bench, *arguments, **options):
+        make(bench, *arguments, **options)
+        bench.test = [replace(question, answers=(answers[question.id],)) for question in bench.test]
+
+    monkeypatch.setattr(Bench, "__init__", with_another_key)
+    rigged = run(*SMALL, f"classifier={classifier}", f"output_dir={tmp_path / 'rigged'}")
+    assert rigged.metrics["never_in_accuracy"] == 1 > honest.metrics["never_in_accuracy"] + 0.5
+    assert list(rigged.predictions.retrieved) == list(honest.predictions.retrieved)
+    assert ("oracle_in_accuracy" in honest.metrics) == (classifier == "best")
+
+
+def test_methods_and_classifiers_share_one_set_of_generations(run, tmp_path, monkeypatch):
+    asked, answer = [], local.LocalModel.answer
+    monkeypatch.setattr(local.LocalModel, "answer", lambda self, batch: asked.extend(batch) or answer(self, batch))
+    own = (*SMALL, "limit=6", f"cache_dir={tmp_path / 'cache'}")
+    hybrid = run(*own, "ue=hybrid", "ue.background_size=4")
+    assert sum(name.startswith("ue_") for name in hybrid.predictions) == 26
+    splits = pd.read_parquet(hybrid.path / "outcomes.parquet").split.value_counts().to_dict()
+    assert splits == {"density": 3, "train": 3, "test": 6} and hybrid.metrics["n_train"] == 3
+    generated = [request for request in asked if isinstance(request, Generate)]
+    assert len(generated) == len(set(generated)) and sum(r.sampling is not None for r in generated) == 9 * 3
+    for ue, classifier in (("sar", "knn"), ("md", "threshold"), ("p_true", "mlp"), ("ccp", "tree")):
+        alone = run(*own, f"ue={ue}", f"classifier={classifier}")
+        assert alone.info["model_requests"] == 0
+        pd.testing.assert_series_equal(alone.predictions[f"ue_{ue}"], hybrid.predictions[f"ue_{ue}"])
+
+
+def test_empty_answers_are_kept_and_counted(run):
+    result = run(*SMALL, "limit=4", "generation.stop=' '")
+    assert result.metrics["n"] == 4 and result.metrics["in_accuracy"] == 0
+    assert "Closed-book, 4 of 4 answers are empty" in " ".join(result.info["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("written", "answer"),
+    [
+        ("It flows north. So the answer is: the Nile.", "the Nile"),
+        ("The answer is 3. No, the answer is 4.", "4"),
+        ("So the answer is: Washington, D.C..", "Washington, D.C."),
+        ("The answer isn't known.", "The answer isn't known."),
+    ],
+)
+def test_the_answer_follows_the_last_marker(written, answer):
+    assert (
+        open_prompts(compose_config(["study=adaptive", "prompt=cot"]).prompt, "nq", "pre_question").extract(written)
+        == answer
+    )
+
+
+def test_our_extraction_gives_the_papers_published_answers(real_data):
+    prompts = open_prompts(compose_config(["study=adaptive", "prompt=cot"]).prompt, "nq", "pre_question")
+    folder = real_data / "published/hotpotqa/test"
+    published = json.loads((folder / "no_retrieval.json").read_text())
+    blocks = [block.strip().splitlines() for block in (folder / "no_retrieval_chains.txt").read_text().split("\n\n")]
+    ours = {lines[0]: prompts.extract(json.loads(lines[3].removeprefix("A: "))) for lines in blocks if lines}
+    # The published answers were cut from JSON text, and keep its escapes.
+    assert {name: json.dumps(text)[1:-1] for name, text in ours.items()} == published
+
+
+def test_a_users_demonstrations_reach_the_prompt_as_typed(tmp_path):
+    (tmp_path / "mine.csv").write_text("Question,Reasoning,Answer\nWhat is {x}?,It is ${y}.,007\n")
+    config = compose_config(["study=adaptive", "prompt=cot", f"prompt.demonstrations={tmp_path}/mine.csv"])
+    text = open_prompts(config.prompt, "nq", "pre_question").prompt("Why?", [Passage("1", "T", "{text}")]).text
+    assert text == "Q: What is {x}?\nA: It is ${y}. So the answer is: 007.\n\n\nSource: T\n{text}\n\nQ: Why?\nA:"
+
+
+def test_recall_counts_gold_passages_not_their_chunks():
+    questions = [Question("a", "?", gold_ids=("g1", "g2")), Question("b", "?"), Question("c", "?", gold_ids=("g1",))]
+    hits = [Passage("x", "", "x"), Passage("g1#0", "", "y", "g1"), Passage("g1#1", "", "z", "g1")]
+    values, _ = ranking_metrics(questions, [hits, hits, []], top_k=3)
+    assert values["recall_at_3"] == pytest.approx([0.5, float("nan"), float("nan")], nan_ok=True)
+    assert (values["recall_at_1"][0], values["mrr_at_3"][0]) == (0, 0.5)
+
+
+def test_multiple_choice_is_refused_with_the_remedy(run):
+    with pytest.raises(ragunc.UserError, match=r"dataset\.kind=open"):
+        run("study=adaptive", "dataset.kind=multiple_choice")
+
+
+def test_a_methods_own_prompt_leaves_the_references_alone(run, tmp_path, monkeypatch):
+    asked, answer = [], local.LocalModel.answer
+    monkeypatch.setattr(local.LocalModel, "answer", lambda self, batch: asked.extend(batch) or answer(self, batch))
+    run(*SMALL, "limit=1", "pipeline=fs_rag", "prompt.shots=2", "+pipeline.prompt.shots=1", f"cache_dir={tmp_path}")
+    never, always, *method = [request.prompt.text.count("Q: ") - 1 for request in asked]
+    assert (never, always, set(method)) == (2, 2, {1})
