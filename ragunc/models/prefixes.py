@@ -37,7 +37,7 @@ class Prefixes:
         """The kept prompt, or the one of `others`, that shares most with this one, and how many tokens."""
         shares = ((past, prompt.shared_with(past)) for past in (*self._sizes, *others))
         source, length = max(shares, key=lambda pair: pair[1], default=(None, 0))
-        if source in self._sizes:
+        if source is not None and source in self._sizes:
             self._sizes.move_to_end(source)
         return source, length
 

@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from ragunc.engine.requests import Steps
 from ragunc.models.router import Route, RouterConfig
 from ragunc.pipelines.baselines import always, never
-from ragunc.pipelines.declaration import pipeline
+from ragunc.pipelines.declaration import declare
 from ragunc.pipelines.ircot import ircot
 from ragunc.pipelines.kit import Answer, Kit
 from ragunc.settings import Settings
@@ -29,7 +29,7 @@ def strategies(multi_step: MultiStep) -> dict[str, Callable[[Kit], Steps[Answer]
 
 
 # A fix to one of its strategies changes its answers too.
-@pipeline(reasons=True, version=1 + never.version + always.version + ircot.version)
+@declare(reasons=True, version=1 + never.version + always.version + ircot.version)
 def adaptive_rag(
     kit: Kit, *, multi_step: MultiStep, router: RouterConfig, bias_questions: NonNegativeInt
 ) -> Steps[Answer]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence, Sized
 
 from ragunc.data.records import LETTERS
 
-MIN_OPTION_MASS = 0.5
+MIN_OPTION_MASS = 0.75
 
 
 def dominant_letter(chosen: Sequence[int], labels: Sequence[int]) -> Iterator[str]:

@@ -62,7 +62,8 @@ def open_retrieval(config: RunConfig, pool: Sequence[Question], asked: Sequence[
         cache_dir=config.cache_dir,
     )
     retriever.check(asked)
-    labels, identity = {"retriever": config.retriever.name}, {"retriever": retriever.identity}
+    labels = {"retriever": config.retriever.name}
+    identity: dict[str, Any] = {"retriever": retriever.identity}
     corpus = None
     if config.retriever.kind != "evidence":
         corpus = open_corpus(config.corpus, config.cache_dir)
