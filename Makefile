@@ -11,7 +11,7 @@ run: $(INSTALLED)
 	$(BIN)/python -m ragunc.run -m retriever=none,bm25,gold,noise
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 """Runs a Hydra command so that whatever the user can mend ends as one line and a non-zero exit."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from ragunc.errors import UserError
 
 
 def guarded(command: Callable[[], object]) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A user's text must not crash a terminal that can't show it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints each error in its own way, and exits.
     try:

@@ -33,15 +33,17 @@ def read_answers(path: str | Path) -> dict[str, str]:
     return {id_: row.text(candidates[0]) for id_, row in rows.items()}
 
 
-def read_scores(path: str | Path) -> dict[str, dict[str, float]]:
-    """Each numeric column but the id, as a score by id. An empty cell is NaN, and a column of text is no score."""
+def read_scores(path: str | Path, passed_over: list[str] | None = None) -> dict[str, dict[str, float]]:
+    """Each numeric column but the id, as a score by id. An empty cell is NaN. Other columns join `passed_over`."""
     rows = _by_id(Path(path), Wanted(lambda names: _has_id(names) and len(names) > 1, value="score"))
     names = dict.fromkeys(name for row in rows.values() for name in row.fields)
-    scores = {}
-    for name in names:
-        # An unnamed column is the row number that pandas writes.
-        if name not in ID_NAMES and not re.fullmatch(r"(unnamed:_\d+)?", name) and (column := _numbers(rows, name)):
-            scores[name] = column
+    # An unnamed column is the row number that pandas writes.
+    columns = [name for name in names if name not in ID_NAMES and not re.fullmatch(r"(unnamed:_\d+)?", name)]
+    # A table of our own holds the grades beside its scores, and those must never be features.
+    ours = [name for name in columns if name.startswith("ue_")]
+    scores = {name.removeprefix("ue_"): column for name in ours or columns if (column := _numbers(rows, name))}
+    if passed_over is not None:
+        passed_over += [name for name in ours or columns if name.removeprefix("ue_") not in scores]
     if not scores:
         raise UserError(f"{path} has no column of numbers besides its ids: add a column for each score.")
     return scores

@@ -105,7 +105,7 @@ class Dataset:
         if leaked := [question.id for question in test if wording(question) in trained]:
             self._warnings.append(
                 f"{len(leaked):,} of {len(test):,} test questions also occur in the training file (the first is "
-                f"{leaked[0]}), which can flatter a trained gate."
+                f"{leaked[0]}), and are left out of every fit."
             )
         test_ids = {question.id for question in test}
         while any(question.id in test_ids for question in train):

@@ -34,8 +34,9 @@ def _example(row: Row) -> Demonstration:
     question, answer, reasoning = (" ".join(row.text(name).split()) for name in _FIELDS[:3])
     if not question or not answer:
         raise row.error("a demonstration needs a question and an answer: fill in both")
-    if strays := [name for name in row.fields if name not in (*_FIELDS, "id") and row.get(name)]:
-        raise row.error(f"{strays[0]} is not a field of a demonstration: use {', '.join(_FIELDS)}")
+    strays = [name for name in row.fields if name not in (*_FIELDS, "id") and row.get(name)]
+    if strays and not row.has("reasoning"):
+        raise row.error(f"{strays[0]} would go unused: if it is the reasoning, name it so; otherwise remove it")
     listed = row.get("passages") or []
     passages = []
     for entry in listed if isinstance(listed, list) else [listed]:

@@ -12,10 +12,15 @@ from ragunc.models.network import Job, Network, forced, tapped
 
 ALTERNATIVES = 10
 _DIVERGENCE_TEMPERATURE = 2
+_LOGIT_ROWS = 2048
 
 
 def answer(network: Network, jobs: list[Job]) -> Iterator[Answered]:
-    return network.run([part for job in jobs for part in _by_tokens(job)], _inspect, network.passes)
+    def rows(job: Job) -> int:
+        """More than one where its logits, not its length, are what would fill the memory."""
+        return max(1, job.new_tokens * network.passes.token_budget // (_LOGIT_ROWS * job.length))
+
+    return network.run([part for job in jobs for part in _by_tokens(job)], _inspect, network.passes, rows)
 
 
 def _by_tokens(job: Job) -> list[Job]:

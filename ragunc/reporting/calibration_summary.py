@@ -40,9 +40,10 @@ def of_sweep(runs: Sequence[tuple[str, Metrics]]) -> Summary:
 
 
 def verdict(metrics: Metrics) -> str:
-    accuracy = {1: "raised accuracy", 0: "left accuracy within noise", -1: "lowered accuracy"}
-    calibration = {1: "made calibration worse", 0: "left calibration within noise", -1: "improved calibration"}
-    return (
-        f"Retrieval {accuracy[direction(metrics, 'delta_accuracy')]} "
-        f"and {calibration[direction(metrics, 'delta_ece')]}."
-    )
+    """Brier stands beside ECE because it shows a change with far fewer questions."""
+    moves = {1: "raised {}", 0: "left {} within noise", -1: "lowered {}"}
+    names = {"accuracy": "accuracy", "ece": "ECE", "brier": "Brier"}
+    first, second, third = (moves[direction(metrics, f"delta_{key}")].format(name) for key, name in names.items())
+    signs = {direction(metrics, "delta_ece"), direction(metrics, "delta_brier")} - {0}
+    trust = {-1: ": confidence is more trustworthy", 1: ": confidence is less trustworthy"}
+    return f"Retrieval {first}, {second} and {third}{trust[signs.pop()] if len(signs) == 1 else ''}."

@@ -43,7 +43,10 @@ class AdaptiveStudy:
         attempts = verdicts.attempts
         final, graded = bench.grade(test, attempts), {name: bench.grade(test, a) for name, a in references.items()}
         columns = _cost_columns(attempts)
-        ranking, ranking_warnings = ranking_metrics(test, [a.retrieved for a in attempts], self.config.top_k)
+        # A gate's searches are Always's, so its recall is the retriever's own, whichever questions it picks.
+        searches = attempts if self.config.pipeline.target else references["always"]
+        hits = [attempt.retrieved if attempt.cost.retriever_calls else None for attempt in searches]
+        ranking, ranking_warnings = ranking_metrics(test, hits, self.config.top_k)
         scored = any(not math.isnan(value) for value in columns["uncertainty"])
         metrics = summarise_policy(
             self.config.seed,

@@ -87,7 +87,8 @@ class Bench:
             self.retrieval = open_retrieval(config, list(pool.values()), [*self.train, *self.test])
             self.backends["retriever"] = self.retrieval.retriever
             self.labels |= self.retrieval.labels
-            self.identity |= {**self.retrieval.identity, "before_question": config.position == "pre_question"}
+            self.identity |= {**self.retrieval.identity, "top_k": config.top_k}
+            self.identity["before_question"] = config.position == "pre_question"
 
     def kit(self, question: Question) -> Kit:
         def search(query: str, k: int) -> Retrieve:

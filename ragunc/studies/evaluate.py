@@ -51,7 +51,11 @@ class EvaluateStudy:
             "seed": config.seed,
         }
         if config.scores:
-            scores = {name: self._joined(by_id, config.scores) for name, by_id in read_scores(config.scores).items()}
+            passed_over: list[str] = []
+            columns = read_scores(config.scores, passed_over)
+            scores = {name: self._joined(by_id, config.scores) for name, by_id in columns.items()}
+            if passed_over:
+                self.warnings.append(f"Columns of {config.scores.name} that hold no scores: {some(passed_over)}.")
             check_classifier(config.classifier, len(scores))
             self.features = {name: np.array(values) for name, values in scores.items()}
             self.labels |= {"scores": config.scores.stem, "classifier": config.classifier.name}
@@ -80,6 +84,7 @@ class EvaluateStudy:
         return Findings(grading.answer_columns(self.texts["never"], grades["never"]), metrics, [])
 
     def _gate(self, never: Grades, always: Grades) -> Findings:
+        self._refuse_grades_as_scores(never, always)
         outcomes = Outcomes([question.id for question in self.questions], self.features, never.correct, always.correct)
         groups = [repr(wording(question)) for question in self.questions]
         # Scores made elsewhere may rise with certainty, so each fold finds their direction from its training rows.
@@ -99,6 +104,7 @@ class EvaluateStudy:
             **grading.answer_columns(texts, final),
             "retrieved": gate.retrieved.tolist(),
             "uncertainty": gate.uncertainty.tolist(),
+            "classifier": ["+".join(sorted(set(gate.classifiers)))] * len(texts),
             **grading.score_columns(self.features),
         }
         table = grading.outcome_table((["test"] * len(never), self.questions, self.features, never, always))
@@ -106,6 +112,16 @@ class EvaluateStudy:
         return Findings(
             predictions, metrics | grading.importance_metrics(gate.importances), warnings, {"outcomes": table}
         )
+
+    def _refuse_grades_as_scores(self, *graded: Grades) -> None:
+        # With few of either outcome, an honest 0/1 score can equal a grade by chance.
+        grades = [each for g in graded for each in g.by_metric().values() if min(each.sum(), (1 - each).sum()) >= 10]
+        for name, values in self.features.items():
+            if any(np.allclose(values, each) or np.allclose(values, 1 - each) for each in grades):
+                raise UserError(
+                    f"The column {name} of {self.config.scores} repeats the answers' grades, which a gate must not "
+                    "see: remove it."
+                )
 
     def _joined(self, by_id: Mapping[str, Value], path: Path) -> list[Value]:
         if missing := [question.id for question in self.questions if question.id not in by_id]:

@@ -16,6 +16,7 @@ from ragunc.gates.oracle import oracle_choice
 from ragunc.gates.outcomes import Features, Outcomes
 from ragunc.metrics.policy_summary import Grades
 from ragunc.pipelines import baselines
+from ragunc.studies import alarms
 from ragunc.studies.bench import Attempt, Bench, Verdicts
 from ragunc.studies.grading import importance_metrics, oracle_metrics, outcome_table, score_columns
 from ragunc.uncertainty.scorer import Scored, Scorer, Subject
@@ -29,8 +30,10 @@ class Gated:
 
     def __init__(self, bench: Bench) -> None:
         self.bench, config = bench, bench.config
-        if not bench.train:
-            raise UserError("A gate needs training questions: set dataset.train_path, or give more questions to split.")
+        tested = {wording(question) for question in bench.dataset.splits(None).test}
+        self.train = [question for question in bench.train if wording(question) not in tested]
+        if not self.train:
+            raise UserError("A gate needs training questions that are not also tested: set dataset.train_path to some.")
         self.scorer = Scorer(
             config.ue, config.judges, bench.model, seed=config.seed, device=config.device, cache_dir=config.cache_dir
         )
@@ -45,15 +48,15 @@ class Gated:
 
     def run(self, engine: Engine, never: list[Attempt], always: list[Attempt]) -> Verdicts:
         bench, classifier, seed = self.bench, self.bench.config.classifier, self.bench.config.seed
-        train_never = bench.attempt(engine, "closed-book, training", bench.train, baselines.never)
-        train_always = bench.attempt(engine, "with retrieval, training", bench.train, baselines.always)
-        scored = self.scorer.score(engine, self._subjects(bench.train, train_never), self._subjects(bench.test, never))
+        train_never = bench.attempt(engine, "closed-book, training", self.train, baselines.never)
+        train_always = bench.attempt(engine, "with retrieval, training", self.train, baselines.always)
+        scored = self.scorer.score(engine, self._subjects(self.train, train_never), self._subjects(bench.test, never))
 
-        train_grades = bench.grade(bench.train, train_never), bench.grade(bench.train, train_always)
+        train_grades = bench.grade(self.train, train_never), bench.grade(self.train, train_always)
         # A density method's own training questions look typical to it, so their scores would mislead the classifier.
-        rows = np.flatnonzero([question.id not in scored.reserved for question in bench.train])
-        train = _outcomes(bench.train, scored, *train_grades).take(rows)
-        gate = fit_gate(train, classifier, seed, groups=[repr(wording(bench.train[row])) for row in rows])
+        rows = np.flatnonzero([question.id not in scored.reserved for question in self.train])
+        train = _outcomes(self.train, scored, *train_grades).take(rows)
+        gate = fit_gate(train, classifier, seed, groups=[repr(wording(self.train[row])) for row in rows])
 
         features = _features(bench.test, scored)
         retrieved, uncertainty = gate.retrieve(features), gate.uncertainty(features)
@@ -68,14 +71,19 @@ class Gated:
         if classifier.name == "best":
             oracle = oracle_choice(train, _outcomes(bench.test, scored, *test_grades), classifier, seed)
             metrics |= oracle_metrics(oracle.decisions[oracle.classifier], *test_grades, seed)
-        splits = ["density" if question.id in scored.reserved else "train" for question in bench.train]
+        splits = ["density" if question.id in scored.reserved else "train" for question in self.train]
         table = outcome_table(
-            (splits, bench.train, _features(bench.train, scored), *train_grades),
+            (splits, self.train, _features(self.train, scored), *train_grades),
             (["test"] * len(bench.test), bench.test, features, *test_grades),
         )
         return Verdicts(
             attempts,
-            warnings=[*scored.warnings, *gate.warnings, *gate.score_warnings(features)],
+            warnings=[
+                *_training_alarms(train_never, train_always),
+                *scored.warnings,
+                *gate.warnings,
+                *gate.score_warnings(features),
+            ],
             metrics=metrics,
             columns={**score_columns(features), "classifier": [gate.classifier] * len(attempts)},
             tables={"outcomes": table},
@@ -88,6 +96,14 @@ class Gated:
             assert attempt.answer.generation is not None
             subjects.append(Subject(question.id, question.text, kit.request(kit.prompt()), attempt.answer.generation))
         return subjects
+
+
+def _training_alarms(never: Sequence[Attempt], always: Sequence[Attempt]) -> list[str]:
+    raised = [
+        *alarms.empty_answers([attempt.answer.text for attempt in (*never, *always)]),
+        *alarms.cut_prompts([a.cost.cut_prompts + b.cost.cut_prompts for a, b in zip(never, always, strict=True)]),
+    ]
+    return [f"In training, {text}" for text in raised]
 
 
 def _features(questions: Sequence[Question], scored: Scored) -> Features:

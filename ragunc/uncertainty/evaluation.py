@@ -1,6 +1,7 @@
 """Calling an estimator: its score is oriented, and input that it can't cope with costs that one score, not the run."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
@@ -11,6 +12,7 @@ from ragunc.uncertainty.declaration import Method, Stats
 
 Notes = dict[str, str]
 """What was unusual about a question: each a clause for a warning, with a detail that may be empty."""
+_MACHINE_FAULT = re.compile(r"out of memory|allocate|cuda|cublas|cusolver", re.IGNORECASE)
 
 
 class _Declared(dict[str, Any]):
@@ -32,7 +34,7 @@ def attempt(compute: Callable[[], Any]) -> tuple[Any, str]:
             return compute(), ""
     except Exception as error:
         # These say nothing about the question, and must not be cached as if they did.
-        if isinstance(error, UserError | ImportError | OSError | MemoryError) or "out of memory" in str(error):
+        if isinstance(error, UserError | ImportError | OSError | MemoryError) or _MACHINE_FAULT.search(str(error)):
             raise
         return None, " ".join(f"{type(error).__name__}: {error}".split())[:200]
 

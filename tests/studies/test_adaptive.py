@@ -6,6 +6,7 @@ import pytest
 
 import ragunc
 from ragunc.cli.compose import compose_config
+from ragunc.data.demonstrations import read_demonstrations
 from ragunc.data.records import Passage, Question
 from ragunc.engine.requests import Generate
 from ragunc.models import local
@@ -108,8 +109,8 @@ def test_a_users_demonstrations_reach_the_prompt_as_typed(tmp_path):
 def test_recall_counts_gold_passages_not_their_chunks():
     questions = [Question("a", "?", gold_ids=("g1", "g2")), Question("b", "?"), Question("c", "?", gold_ids=("g1",))]
     hits = [Passage("x", "", "x"), Passage("g1#0", "", "y", "g1"), Passage("g1#1", "", "z", "g1")]
-    values, _ = ranking_metrics(questions, [hits, hits, []], top_k=3)
-    assert values["recall_at_3"] == pytest.approx([0.5, float("nan"), float("nan")], nan_ok=True)
+    values, _ = ranking_metrics([*questions, questions[2]], [hits, hits, [], None], top_k=3)
+    assert values["recall_at_3"] == pytest.approx([0.5, float("nan"), 0, float("nan")], nan_ok=True)
     assert (values["recall_at_1"][0], values["mrr_at_3"][0]) == (0, 0.5)
 
 
@@ -124,3 +125,19 @@ def test_a_methods_own_prompt_leaves_the_references_alone(run, tmp_path, monkeyp
     run(*SMALL, "limit=1", "pipeline=fs_rag", "prompt.shots=2", "+pipeline.prompt.shots=1", f"cache_dir={tmp_path}")
     never, always, *method = [request.prompt.text.count("Q: ") - 1 for request in asked]
     assert (never, always, set(method)) == (2, 2, {1})
+
+
+def test_reasoning_under_another_name_is_not_silently_lost(tmp_path):
+    (tmp_path / "mine.csv").write_text("question,rationale,answer\nWhy?,Because.,So\n")
+    with pytest.raises(ragunc.UserError, match="row 2: rationale would go unused"):
+        read_demonstrations(tmp_path / "mine.csv")
+
+
+def test_a_training_question_that_is_also_tested_is_left_out_of_the_fit(run, tmp_path):
+    for name, colours in (("train", "red green blue pink"), ("test", "RED black")):
+        rows = "".join(f"Which colour is {colour}?,{colour}\n" for colour in colours.split())
+        (tmp_path / f"{name}.csv").write_text("question,answer\n" + rows)
+    result = run(
+        *SMALL, "dataset=file", f"dataset.path={tmp_path}/test.csv", f"dataset.train_path={tmp_path}/train.csv"
+    )
+    assert (result.metrics["n"], result.metrics["n_train"]) == (2, 3)

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import ragunc
+from ragunc.cli.compose import compose_config
+from ragunc.experiment import Cell
 from ragunc.models import local
+from ragunc.reporting.calibration_summary import verdict
 from ragunc.studies import alarms
 
 
@@ -43,15 +46,15 @@ def test_the_baseline_is_the_closed_book_run_and_is_free(run, tmp_path):
         assert rag.metrics[f"never_{name}"] == closed.metrics[name]
 
 
-def test_the_folder_follows_what_can_change_the_result_and_nothing_else(run):
+def test_the_folder_follows_what_can_change_the_result_and_nothing_else(tmp_path):
     def folder(*overrides):
-        return run("limit=2", *overrides).path
+        return Cell(compose_config([f"output_dir={tmp_path}", *overrides])).run.path
 
     assert folder() == folder("retriever.max_length=256", "model.batch_tokens=64", "device=cpu", "ue=sar", "topk=t3")
     assert folder("retriever=none") == folder("retriever=none", "top_k=9", "position=after_choices", "chunk=c500")
     assert folder("retriever=gold") == folder("retriever=gold", "top_k=9", "corpus=textbooks")
     changes = ["top_k=1", "position=after_choices", "scoring=text", "prompt.instruction=Pick.", "chunk.size=200"]
-    changes += ["seed=1", "dataset.seed=1", "model.max_length=200", "metrics.bins=5", "retriever.k1=1"]
+    changes += ["seed=1", "dataset.seed=1", "model.max_length=200", "metrics.bins=5", "retriever.k1=1", "limit=9"]
     assert len({folder(), *map(folder, changes)}) == 1 + len(changes)
 
 
@@ -121,3 +124,14 @@ def test_gold_explanations_raise_accuracy_on_medmcqa(run, real_data):
     path = real_data / "medical/medmcqa/dev.json.gz"
     metrics = run("dataset=medmcqa_extract", f"dataset.path={path}", "retriever=gold", "limit=40").metrics
     assert metrics["delta_accuracy_lo"] > 0
+
+
+def test_the_verdict_names_only_changes_beyond_noise():
+    intervals = {"accuracy": (0.1, 0.3), "ece": (-0.2, 0.1), "brier": (-0.4, -0.1)}
+    metrics = {
+        f"delta_{k}_{end}": x for k, pair in intervals.items() for end, x in zip(("lo", "hi"), pair, strict=True)
+    }
+    assert verdict(metrics) == (
+        "Retrieval raised accuracy, left ECE within noise and lowered Brier: confidence is more trustworthy."
+    )
+    assert verdict(metrics | {"delta_ece_lo": 0.05}) == "Retrieval raised accuracy, raised ECE and lowered Brier."

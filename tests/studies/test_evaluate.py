@@ -72,3 +72,15 @@ def test_a_missing_id_is_named(run, tmp_path):
             f"dataset.path={tmp_path}/questions.csv",
             f"answers={tmp_path}/answers.json",
         )
+
+
+def test_grades_never_become_scores(evaluate, tmp_path):
+    files = {"answers": "no_retrieval.json", "rag_answers": "one_retrieval.json", "scores": tmp_path / "scores.csv"}
+    table = evaluate("nq", answers="no_retrieval.json").predictions[["id", "em"]].assign(note="fine")
+    table.assign(length=table.id.str.len()).to_csv(files["scores"], index=False)
+    with pytest.raises(ragunc.UserError, match=r"column em .* repeats the answers' grades"):
+        evaluate("nq", **files)
+    table.assign(ue_length=table.id.str.len(), ue_broken=None).to_csv(files["scores"], index=False)
+    result = evaluate("nq", **files)
+    assert [name for name in result.predictions if name.startswith("ue_")] == ["ue_length"]
+    assert "hold no scores: ue_broken" in " ".join(result.info["warnings"])

@@ -1,0 +1,19 @@
+import pytest
+
+from ragunc.uncertainty.evaluation import attempt
+
+
+def failing(message):
+    def compute():
+        raise RuntimeError(message)
+
+    return compute
+
+
+@pytest.mark.parametrize(
+    "message", ["can't allocate memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDA-capable device is busy"]
+)
+def test_a_fault_of_the_machine_is_never_kept_as_a_missing_score(message):
+    assert attempt(failing("the matrix is singular")) == (None, "RuntimeError: the matrix is singular")
+    with pytest.raises(RuntimeError, match=message):
+        attempt(failing(message))
