@@ -65,5 +65,6 @@ hydra:
 
       Groups and their options:
 
-      $APP_CONFIG_GROUPS
+      ${ragunc_groups:}
+
       --cfg job prints every key with its value; docs/config.md describes them.

@@ -9,7 +9,7 @@ from ragunc.files import CONF
 
 
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
-def main(composed: DictConfig) -> Outcome:
+def main(composed: DictConfig) -> Outcome | None:
     # No more than this call: a cluster launcher pickles the function with every global that it names.
     return run_job(composed)
 

@@ -3,22 +3,34 @@
 import io
 import os
 import sys
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from omegaconf import OmegaConf
 
 from ragunc.cli.compose import explained
 from ragunc.errors import UserError
+from ragunc.files import CONF
+
+_WANTS_TRACEBACK = os.environ.get("HYDRA_FULL_ERROR") == "1"
 
 
 def guarded(command: Callable[[], object]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A user's text must not crash a terminal that can't show it.
         sys.stdout.reconfigure(errors="backslashreplace")
-    wants_traceback = os.environ.get("HYDRA_FULL_ERROR") == "1"
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints each error in its own way, and exits.
+    OmegaConf.register_new_resolver("ragunc_groups", _groups, replace=True)
+    with exiting_in_one_line(), explained([argument for argument in sys.argv[1:] if not argument.startswith("-")]):
+        command()
+
+
+@contextmanager
+def exiting_in_one_line() -> Iterator[None]:
     try:
-        with explained([argument for argument in sys.argv[1:] if not argument.startswith("-")]):
-            command()
+        yield
     except UserError as error:
-        if wants_traceback:
+        if _WANTS_TRACEBACK:
             raise
         sys.exit(f"Error: {error}")
     except PermissionError as error:
@@ -28,3 +40,14 @@ def guarded(command: Callable[[], object]) -> None:
     except KeyboardInterrupt:
         print("Interrupted. Finished batches are cached: the same command goes on from here.", file=sys.stderr)
         sys.exit(130)
+
+
+def _groups() -> str:
+    """For --help. Hydra's own list includes the files that options are merely made from."""
+    options = {group.name: sorted(path.stem for path in group.glob("[!_]*.yaml")) for group in sorted(CONF.iterdir())}
+    lines = [
+        textwrap.fill(", ".join(names), 100, initial_indent=f"  {group:<12}", subsequent_indent=" " * 14)
+        for group, names in options.items()
+        if names
+    ]
+    return "\n".join(lines).replace("  experiment ", " +experiment ")

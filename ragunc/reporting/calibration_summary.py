@@ -41,9 +41,16 @@ def of_sweep(runs: Sequence[tuple[str, Metrics]]) -> Summary:
 
 def verdict(metrics: Metrics) -> str:
     """Brier stands beside ECE because it shows a change with far fewer questions."""
-    moves = {1: "raised {}", 0: "left {} within noise", -1: "lowered {}"}
-    names = {"accuracy": "accuracy", "ece": "ECE", "brier": "Brier"}
-    first, second, third = (moves[direction(metrics, f"delta_{key}")].format(name) for key, name in names.items())
-    signs = {direction(metrics, "delta_ece"), direction(metrics, "delta_brier")} - {0}
-    trust = {-1: ": confidence is more trustworthy", 1: ": confidence is less trustworthy"}
-    return f"Retrieval {first}, {second} and {third}{trust[signs.pop()] if len(signs) == 1 else ''}."
+    signs = {name: direction(metrics, f"delta_{name.lower()}") for name in ("accuracy", "ECE", "Brier")}
+    moves = [
+        move.format(_listed(names))
+        for sign, move in {1: "raised {}", -1: "lowered {}", 0: "left {} within noise"}.items()
+        if (names := [name for name in signs if signs[name] == sign])
+    ]
+    trust = {-1: " Confidence is more trustworthy.", 1: " Confidence is less trustworthy."}
+    agreed = {signs["ECE"], signs["Brier"]} - {0}
+    return f"Retrieval {'; '.join(moves)}.{trust[agreed.pop()] if len(agreed) == 1 else ''}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -70,7 +70,7 @@ def test_a_sweep_then_its_rerun_without_torch(tmp_path):
     assert [path.read_bytes() for path in sorted(outputs.glob("runs/*/metrics.json"))] == metrics
 
 
-@pytest.mark.parametrize("arguments", ["modle=hf", "-m top_k=1,0", "hydra/launcher=submitit_local"])
+@pytest.mark.parametrize("arguments", ["modle=hf", "-m top_k=1,0", "hydra/launcher=submitit_local", "top_k=0"])
 def test_a_wrong_command_ends_in_one_line_before_anything_heavy_loads(arguments, tmp_path):
     done = command(tmp_path, *arguments.split())
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 0) and done.stderr.startswith("Error: ")
@@ -120,3 +120,8 @@ def test_a_tracking_outage_costs_no_result(tmp_path):
 def test_cells_that_share_their_labels_are_told_apart_by_their_keys(here, capsys):
     here("-m", "model=flan_t5_small", "retriever=none", "limit=1", "metrics.bins=5,10")
     assert "metrics.bins=5" in capsys.readouterr().out
+
+
+def test_help_lists_the_options_and_not_their_building_blocks(tmp_path):
+    text = command(tmp_path, "--help").stdout
+    assert "llama3_70b" in text and "ozaki_rq1" in text and "_base," not in text.replace("t5_base", "")

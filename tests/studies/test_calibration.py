@@ -132,6 +132,6 @@ def test_the_verdict_names_only_changes_beyond_noise():
         f"delta_{k}_{end}": x for k, pair in intervals.items() for end, x in zip(("lo", "hi"), pair, strict=True)
     }
     assert verdict(metrics) == (
-        "Retrieval raised accuracy, left ECE within noise and lowered Brier: confidence is more trustworthy."
+        "Retrieval raised accuracy; lowered Brier; left ECE within noise. Confidence is more trustworthy."
     )
-    assert verdict(metrics | {"delta_ece_lo": 0.05}) == "Retrieval raised accuracy, raised ECE and lowered Brier."
+    assert verdict(metrics | {"delta_ece_lo": 0.05}) == "Retrieval raised accuracy and ECE; lowered Brier."
