@@ -20,7 +20,7 @@ from ragunc.studies.study import Findings, Study
 
 log = logging.getLogger(__name__)
 _LIBRARIES = ("ragunc", "torch", "transformers", "lm-polygraph", "scikit-learn", "numpy")
-_NAME_PREFIXES = {"top_k": "k", "max_length": "len"}
+_NAME_PREFIXES = {"top_k": "k", "max_length": "len", "fit_on": "fit_"}
 
 
 class Cell:

@@ -91,7 +91,8 @@ class AdaptiveStudy:
         ]
         if self.policy.adaptive:
             decisions = [attempt.cost.retriever_calls > 0 and not attempt.answer.knows for attempt in attempts]
-            raised += [f"pipeline={name} {text}" for text in alarms.no_decision(decisions)]
+            fitted = name == "gated" or "fit_on" in self.policy.labels
+            raised += [f"pipeline={name} {text}" for text in alarms.no_decision(decisions, fitted=fitted)]
         return raised
 
 

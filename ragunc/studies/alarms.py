@@ -59,9 +59,11 @@ def empty_answers(texts: Sequence[str]) -> Iterator[str]:
         yield f"{count} of {len(texts)} answers are empty, and count as wrong: check the prompt and generation.stop."
 
 
-def no_decision(retrieved: Sequence[bool]) -> Iterator[str]:
+def no_decision(retrieved: Sequence[bool], *, fitted: bool = True) -> Iterator[str]:
     if len(set(retrieved)) == 1:
+        fit_it = "Thresholds don't transfer between models: try pipeline.fit_on=self."
+        remedy = "Its fit found no better rule; another score or more training questions may." if fitted else fit_it
         yield (
             f"retrieved for {'every one' if retrieved[0] else 'none'} of {len(retrieved)} questions, so it decided "
-            "nothing. Thresholds don't transfer between models, and a gate needs training questions on both sides."
+            f"nothing. {remedy}"
         )
