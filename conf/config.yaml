@@ -14,6 +14,7 @@ defaults:
   - model@pipeline.verifier: flan_t5_small  # loaded only by rowen_cm and rowen_hybrid
   - ue: mean_entropy
   - classifier: logreg
+  - cluster: default
   - optional experiment/cells: ${oc.select:experiment,none}  # an experiment's values that differ between its cells
   - override hydra/sweeper: ragunc
   - override hydra/job_logging: none
@@ -27,6 +28,7 @@ metrics:
   bins: 10
   bin_centres: false
   normalisation: paper
+  coverage: 0.9
 generation:
   max_new_tokens: 100
   stop: ["\n"]

@@ -20,6 +20,7 @@ class MetricsConfig(Settings):
     bins: Annotated[int, Field(ge=1, le=1000)] = 10
     bin_centres: bool = False
     normalisation: Literal["paper", "squad"] = "paper"
+    coverage: Annotated[float, Field(gt=0, lt=1)] = 0.9
 
 
 class TrackingConfig(Settings):

@@ -13,7 +13,7 @@ from typing import Any
 from ragunc.config import RunConfig
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
-from ragunc.files import digest, lock, publishing, slug, write_json
+from ragunc.files import digest, lock, publishing, slug, write_json, write_text
 from ragunc.results import tracking
 from ragunc.results.folder import Run, is_complete, write_config, write_info, write_table, write_traces
 from ragunc.studies.study import Findings, Study
@@ -100,6 +100,8 @@ def _write_findings(folder: Path, findings: Findings, title: str) -> None:
         write_table(folder, name, columns)
     if findings.traces:
         write_traces(folder, findings.traces)
+    for name, text in findings.files.items():
+        write_text(folder / name, text)
     write_json(folder / "metrics.json", findings.metrics)
     if "probs" in findings.predictions:
         from ragunc.reporting.reliability import draw_reliability

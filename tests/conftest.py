@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import Phase, settings
 
+from tests.servers import missing
+
 ROOT = Path(__file__).resolve().parent.parent
 
 # No shrinking: it can spend five minutes on one failure.
@@ -18,7 +20,6 @@ def real_data():
     """The folder of real questions and corpora, which is read in place and never committed."""
     folder = (ROOT / os.environ.get("RAGUNC_TEST_DATA", "../shared/data")).resolve()
     if not folder.is_dir():
-        missing = pytest.fail if os.environ.get("RAGUNC_TEST_STRICT") else pytest.skip
         missing(f"no real data at {folder}: set RAGUNC_TEST_DATA")
     return folder
 

@@ -7,3 +7,7 @@ max_length: null
 chat_template: false
 trust_remote_code: false
 batch_tokens: null
+resources:  # of a cluster job that loads it
+  gpus: 1
+  memory_gb: 32
+  minutes: 240

@@ -26,7 +26,7 @@ def key_of(override: str) -> str:
 def to_config(composed: DictConfig, overrides: Sequence[str]) -> RunConfig:
     if {"topk", "top_k"} <= {key_of(override) for override in overrides}:
         raise UserError("topk and top_k set the same number: give one of them.")
-    job = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    job = OmegaConf.masked_copy(composed, [str(key) for key in composed if key not in ("hydra", "cluster")])
     return validated(RunConfig, cast(dict[str, Any], OmegaConf.to_container(job, resolve=True, throw_on_missing=True)))
 
 

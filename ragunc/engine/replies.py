@@ -22,6 +22,8 @@ class ModelReply(Reply):
 class Likelihoods(ModelReply):
     logprobs: tuple[float, ...]
     """Of each whole continuation, over the full vocabulary."""
+    unlisted: int = 0
+    """Continuations that a server left out of its top log-probabilities, whose values are therefore bounds."""
 
 
 class Generation(ModelReply):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class CrossFitted:
     importances: dict[str, float]
     """The mean over the folds that have them."""
     warnings: tuple[str, ...]
+    metrics: dict[str, float | None] = field(default_factory=dict)
 
 
 def out_of_fold(

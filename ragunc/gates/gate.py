@@ -1,6 +1,6 @@
 """A fitted gate. It is plain data, and its methods take scores alone, so no outcome can reach a decision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class FittedGate:
     """For several scores, the absolute coefficients of a logistic regression on their standardised values."""
     warnings: tuple[str, ...]
     """About the training questions. For others, see `score_warnings`."""
+    metrics: dict[str, float | None] = field(default_factory=dict)
+    """What its fit has to report, by the names that metrics.json uses."""
 
     def retrieve(self, features: Features) -> Flags:
         """A question with no score retrieves, since nothing says that the model knows the answer."""

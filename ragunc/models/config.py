@@ -2,9 +2,17 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from ragunc.settings import Settings
+
+
+class Resources(Settings):
+    """What a cluster job that loads the model asks for."""
+
+    gpus: NonNegativeInt = 1
+    memory_gb: PositiveInt = 32
+    minutes: PositiveInt = 240
 
 
 class ModelConfig(Settings):
@@ -16,6 +24,7 @@ class ModelConfig(Settings):
     chat_template: bool = False
     trust_remote_code: bool = False
     batch_tokens: PositiveInt | None = None
+    resources: Resources = Resources()
 
 
 class JudgesConfig(Settings):

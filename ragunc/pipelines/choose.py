@@ -20,6 +20,7 @@ class Choice:
     passages: Sequence[Passage]
     cut_tokens: int
     unknown_tokens: int
+    unlisted_options: int = 0
 
     @property
     def index(self) -> int:
@@ -39,4 +40,5 @@ def choose(question: Question, prompts: ChoicePrompts, passages: Sequence[Passag
         passages=passages,
         cut_tokens=reply.cut_tokens,
         unknown_tokens=reply.unknown_tokens,
+        unlisted_options=reply.unlisted,
     )

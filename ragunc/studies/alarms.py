@@ -46,6 +46,14 @@ def unknown_tokens(counts: Sequence[int]) -> Iterator[str]:
         )
 
 
+def unlisted_options(counts: Sequence[int]) -> Iterator[str]:
+    if count := sum(map(bool, counts)):
+        yield (
+            f"the server's top log-probabilities lacked an option for {count} of {len(counts)} questions, so its "
+            "probability there is an upper bound: raise model.top_logprobs."
+        )
+
+
 def no_passages(hits: Sequence[Sized]) -> Iterator[str]:
     if count := sum(not len(passages) for passages in hits):
         yield (

@@ -14,7 +14,7 @@ from ragunc.engine.scheduler import Engine
 from ragunc.engine.steps import metered
 from ragunc.errors import UserError, some
 from ragunc.metrics.policy_summary import Grades
-from ragunc.models.local import LocalModel
+from ragunc.models.factory import open_model
 from ragunc.pipelines import baselines
 from ragunc.pipelines.kit import Answer, Kit
 from ragunc.pipelines.open_prompts import open_prompts
@@ -69,7 +69,7 @@ class Bench:
             )
         self.prompts = open_prompts(config.prompt, self.dataset.name, config.position)
         self.method_prompts = open_prompts(config.method_prompt, self.dataset.name, config.position)
-        self.model = LocalModel(config.model, config.device, config.cache_dir)
+        self.model = open_model(config.model, config.device, config.cache_dir)
         self.backends: dict[str, Backend] = {"model": self.model}
         self.labels = {"dataset": self.dataset.name, "model": self.model.name, "prompt": config.prompt.name}
         self.identity: dict[str, Any] = {

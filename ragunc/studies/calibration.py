@@ -11,7 +11,7 @@ from ragunc.engine.requests import Steps
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError, some
 from ragunc.metrics.calibration_summary import summarise_choices
-from ragunc.models.local import LocalModel
+from ragunc.models.factory import open_model
 from ragunc.pipelines.choose import Choice, choose
 from ragunc.pipelines.prompts import ChoicePrompts
 from ragunc.studies import alarms
@@ -29,7 +29,7 @@ class CalibrationStudy:
         if optionless := [question.id for question in self.questions if not question.options]:
             raise UserError(f"Question {some(optionless)} has no options to score: use study=adaptive for open ones.")
         self.prompts = ChoicePrompts(config.prompt, config.position, config.scoring)
-        self.model = LocalModel(config.model, config.device, config.cache_dir)
+        self.model = open_model(config.model, config.device, config.cache_dir)
         self.backends: dict[str, Backend] = {"model": self.model}
         self.labels = {"dataset": self.dataset.name, "model": self.model.name, "retriever": "none"}
         if config.scoring == "text":
@@ -92,6 +92,7 @@ class CalibrationStudy:
             "option_mass": [choice.option_mass for choice in choices],
             "cut_tokens": [choice.cut_tokens for choice in choices],
             "unknown_tokens": [choice.unknown_tokens for choice in choices],
+            "unlisted_options": [choice.unlisted_options for choice in choices],
             "passage_ids": [[passage.id for passage in choice.passages] for choice in choices],
         }
 
@@ -117,5 +118,6 @@ class CalibrationStudy:
             *(alarms.little_letter_mass([c.option_mass for c in choices]) if self.config.scoring == "letters" else ()),
             *alarms.cut_prompts([choice.cut_tokens for choice in choices]),
             *alarms.unknown_tokens([choice.unknown_tokens for choice in choices]),
+            *alarms.unlisted_options([choice.unlisted_options for choice in choices]),
         ]
         return [f"{condition}, {text}" for text in raised]

@@ -6,7 +6,7 @@ from typing import Any
 from ragunc.engine.backend import Backend
 from ragunc.engine.scheduler import Engine
 from ragunc.models.capabilities import require
-from ragunc.models.local import LocalModel
+from ragunc.models.factory import open_model
 from ragunc.pipelines.adaptive_rag import adaptive_rag
 from ragunc.plugins import target_identity
 from ragunc.studies.bench import Attempt, Bench, Verdicts
@@ -31,7 +31,7 @@ class EndToEnd:
             "parameters": self.parameters.model_dump(mode="json"),
         }
         if self.config.verifier and self.pipeline.verifies(self.parameters):
-            verifier = LocalModel(self.config.verifier, bench.config.device, bench.config.cache_dir, role="verifier")
+            verifier = open_model(self.config.verifier, bench.config.device, bench.config.cache_dir, role="verifier")
             self.backends["verifier"], self.identity["verifier"] = verifier, verifier.identity
             self.labels["verifier"] = verifier.name
 

@@ -109,9 +109,8 @@ class EvaluateStudy:
         }
         table = grading.outcome_table((["test"] * len(never), self.questions, self.features, never, always))
         warnings = [*gate.warnings, *(f"The gate {text}" for text in alarms.no_decision(predictions["retrieved"]))]
-        return Findings(
-            predictions, metrics | grading.importance_metrics(gate.importances), warnings, {"outcomes": table}
-        )
+        metrics |= grading.importance_metrics(gate.importances) | gate.metrics
+        return Findings(predictions, metrics, warnings, {"outcomes": table})
 
     def _refuse_grades_as_scores(self, *graded: Grades) -> None:
         # With few of either outcome, an honest 0/1 score can equal a grade by chance.

@@ -67,7 +67,7 @@ class Gated:
 
         # The decisions are made. Only from here on are the test questions graded.
         test_grades = bench.grade(bench.test, never), bench.grade(bench.test, always)
-        metrics = {"n_train": len(train), **importance_metrics(gate.importances)}
+        metrics = {"n_train": len(train), **importance_metrics(gate.importances), **gate.metrics}
         if classifier.name == "best":
             oracle = oracle_choice(train, _outcomes(bench.test, scored, *test_grades), classifier, seed)
             metrics |= oracle_metrics(oracle.decisions[oracle.classifier], *test_grades, seed)

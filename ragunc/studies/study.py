@@ -23,6 +23,8 @@ class Findings:
     tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
     """Further tables of the run folder, by name."""
     traces: list[dict[str, Any]] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    """Further text files, by their path in the run folder."""
 
 
 class Study(Protocol):

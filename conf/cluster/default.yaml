@@ -1,0 +1,2 @@
+# Where SLURM jobs go. Edit this file, or copy it and choose the copy with cluster=NAME.
+partition: null
