@@ -9,6 +9,7 @@ from ragunc.files import digest
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +20,8 @@ class Record:
     info: dict[str, Any]
     config: dict[str, Any]
     metrics: dict[str, Any]
+    variant: str = ""
+    """The config keys, as in `seed=1`, that set it apart from runs with the same labels and questions."""
 
     @property
     def study(self) -> str:
@@ -30,16 +33,29 @@ class Record:
 
     @cached_property
     def questions(self) -> str:
-        """Equal for two runs only if they answered the same questions, and so can be compared."""
-        return digest([self.info["identity"]["questions"], sorted(self.table("predictions", "id")["id"])])
+        """Equal for two runs exactly if they answered the same questions, and so can be compared.
+
+        It is taken from the ids, texts and answer keys themselves, whatever the study, the file or the rows' order.
+        """
+        columns = self.columns("predictions", "id", "question", "answers", "options", "label")
+        options = columns.get("options")
+        key = (options, columns["label"]) if options and any(options) else (columns["answers"],)
+        return digest(sorted(zip(columns["id"], columns["question"], *key, strict=True), key=lambda row: row[0]))
 
     def has(self, table: str) -> bool:
         return (self.path / f"{table}.parquet").is_file()
 
     def table(self, name: str, *columns: str) -> "pd.DataFrame":
         """Those of `columns` that it has; without any, all."""
+        return self.arrow(name, *columns).to_pandas()
+
+    def columns(self, name: str, *columns: str) -> dict[str, list[Any]]:
+        """As `table`, in plain lists."""
+        return self.arrow(name, *columns).to_pydict()
+
+    def arrow(self, name: str, *columns: str) -> "pa.Table":
         import pyarrow.parquet as pq
 
         with pq.ParquetFile(self.path / f"{name}.parquet") as file:
             held = [column for column in columns if column in file.schema_arrow.names]
-            return file.read(held if columns else None, use_threads=False).to_pandas()
+            return file.read(held if columns else None, use_threads=False)
