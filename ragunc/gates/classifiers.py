@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ragunc.gates.config import ClassifierConfig, ClassifierName
+from ragunc.gates.config import ClassifierConfig, ClassifierName, Target
 from ragunc.gates.outcomes import Outcomes
 from ragunc.gates.predictors import Constant, Neighbours, Network, Predictor, Threshold, Tree
 from ragunc.metrics.inputs import Flags, Floats
@@ -18,21 +18,21 @@ MLP_EPOCHS = 500
 
 
 def train(
-    name: ClassifierName, table: Floats, outcomes: Outcomes, config: ClassifierConfig, seed: int
+    name: ClassifierName, target: Target, table: Floats, outcomes: Outcomes, config: ClassifierConfig, seed: int
 ) -> tuple[Predictor, list[str]]:
     """The predictor, and what the user should know about its training."""
-    wrong = outcomes.never_wrong
+    rows, wrong = outcomes.examples(target)
     match name:
         case "threshold":
             return _threshold(table, outcomes), []
         case "logreg":
-            return logistic_regression(table, wrong), []
+            return logistic_regression(table[rows], wrong), []
         case "tree":
-            return _tree(table, wrong, config.max_depth, seed), []
+            return _tree(table[rows], wrong, config.max_depth, seed), []
         case "knn":
-            return _neighbours(table, wrong, config.neighbours)
+            return _neighbours(table[rows], wrong, config.neighbours)
         case "mlp":
-            return _perceptron(table, wrong, config.hidden_layers, seed)
+            return _perceptron(table[rows], wrong, config.hidden_layers, seed)
     raise ValueError(f"{name} is a choice among classifiers, not one of them")
 
 

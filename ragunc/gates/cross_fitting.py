@@ -10,6 +10,7 @@ from ragunc.gates import folds
 from ragunc.gates.config import ClassifierConfig, ClassifierName
 from ragunc.gates.fitting import choose_and_fit
 from ragunc.gates.gate import FittedGate, non_finite_warnings
+from ragunc.gates.guarantee import across_folds
 from ragunc.gates.outcomes import Features, Outcomes
 from ragunc.gates.scaling import fit_scale
 from ragunc.metrics import inputs
@@ -53,7 +54,13 @@ def out_of_fold(
     weighed = [gate.importances for gate in gates if gate.importances]
     importances = {name: float(np.mean([each[name] for each in weighed])) for name in gates[0].names if weighed}
     warnings = folds.few_folds_warnings(len(splits), config.folds) + _warnings(gates, outcomes.features)
-    return CrossFitted(retrieved, uncertainty, tuple(gate.classifier for gate in gates), importances, warnings)
+    metrics: dict[str, float | None] = {}
+    if "target_helps" in gates[0].metrics:
+        metrics["target_helps"] = float(np.mean([gate.target == "helps" for gate in gates]))
+    if guarantees := [gate.guarantee for gate in gates if gate.guarantee]:
+        figures, notes = across_folds(guarantees)
+        metrics, warnings = metrics | figures, warnings + notes
+    return CrossFitted(retrieved, uncertainty, tuple(gate.classifier for gate in gates), importances, warnings, metrics)
 
 
 def _centre(gate: FittedGate, features: Features) -> float:

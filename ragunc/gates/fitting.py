@@ -2,21 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
 from ragunc.errors import UserError
-from ragunc.gates import classifiers, folds
-from ragunc.gates.config import ClassifierConfig, ClassifierName
+from ragunc.gates import folds
+from ragunc.gates.certifying import certify
+from ragunc.gates.config import ClassifierConfig, ClassifierName, Target
+from ragunc.gates.cuts import within_budget
 from ragunc.gates.gate import FittedGate, non_finite_warnings
 from ragunc.gates.outcomes import Outcomes
-from ragunc.gates.predictors import Constant
-from ragunc.gates.scaling import Scale, fit_scale, standardised, unscored
+from ragunc.gates.training import raw_score_gate, train_gate
 from ragunc.metrics import inputs
-from ragunc.metrics.self_knowledge import auc
 
 # Simplest first, since the first of equals is chosen.
 _CLASSIFIERS: tuple[ClassifierName, ...] = ("threshold", "logreg", "tree", "knn", "mlp")
+# The shares of its questions that a certified gate spends on finding one score's direction, or on combining several.
+ORIENTING_SHARE = 1 / 5
+COMBINING_SHARE = 1 / 3
 
 
 def candidates(feature_count: int) -> tuple[ClassifierName, ...]:
@@ -24,7 +28,7 @@ def candidates(feature_count: int) -> tuple[ClassifierName, ...]:
 
 
 def check_classifier(config: ClassifierConfig, feature_count: int) -> None:
-    if config.name != "best" and config.name not in candidates(feature_count):
+    if config.name == "threshold" and feature_count != 1:
         raise UserError(
             f"classifier={config.name} needs a single score, but there are {feature_count}: "
             "choose one score, or use classifier=logreg."
@@ -36,76 +40,71 @@ def fit_gate(
 ) -> FittedGate:
     """`orient` negates a single score if, on these questions, it is higher for right answers than for wrong ones.
 
-    Questions with equal `groups` (by default, equal ids) stay in one fold when `best` cross-validates.
+    Questions with equal `groups` (by default, equal ids) stay in one fold, and count once towards a guarantee.
     """
     gate = choose_and_fit(train, config, seed, orient, train.ids if groups is None else groups)
+    if gate.guarantee and not gate.guarantee.certified:
+        gate = replace(gate, warnings=(*gate.warnings, gate.guarantee.statement))
     if not len(train):
         return gate
     names = tuple(gate.scales) or gate.names
-    counts = non_finite_warnings(train.features, names, "training questions", "they are left out of the fit")
-    return replace(gate, warnings=counts + gate.warnings)
+    rule = "they count as retrieving" if gate.guarantee else "they are left out of the fit"
+    return replace(
+        gate, warnings=non_finite_warnings(train.features, names, "training questions", rule) + gate.warnings
+    )
 
 
 def choose_and_fit(
     train: Outcomes, config: ClassifierConfig, seed: int, orient: bool, groups: Sequence[str]
 ) -> FittedGate:
-    """`fit_gate` without the counts of NaN and infinite scores, for a caller that counts them once for many fits."""
+    """`fit_gate` without the warnings that a caller with many fits gives once: on odd scores, and on the guarantee."""
     check_classifier(config, len(train.features))
     inputs.same_length(questions=train, groups=groups)
-    if config.name != "best":
-        return _fit(config.name, train, config, seed, orient)
+    if config.name == "certified":
+        return _certified(train, config, seed, orient, groups)
+
+    def fit(choice: tuple[ClassifierName, Target], rows: Outcomes) -> FittedGate:
+        gate = train_gate(*choice, rows, config, seed, orient, ranking=config.budget is not None)
+        return gate if config.budget is None or not len(rows) else within_budget(gate, rows, config.budget)
+
+    choices = _choices(config, len(train.features))
+    if len(choices) == 1:
+        return fit(choices[0], train)
     splits = folds.split(groups, config.folds, seed)
 
-    def held_out_merit(name: ClassifierName) -> tuple[float, int]:
+    def held_out_merit(choice: tuple[ClassifierName, Target]) -> tuple[float, int]:
         retrieved = np.zeros(len(train), dtype=bool)
         for rest, held in splits:
-            retrieved[held] = _fit(name, train.take(rest), config, seed, orient).retrieve(train.take(held).features)
+            retrieved[held] = fit(choice, train.take(rest)).retrieve(train.take(held).features)
         return train.merit(retrieved)
 
-    gate = _fit(max(candidates(len(train.features)), key=held_out_merit), train, config, seed, orient)
-    return replace(gate, warnings=gate.warnings + folds.few_folds_warnings(len(splits), config.folds))
+    gate = fit(max(choices, key=held_out_merit), train)
+    return replace(
+        gate,
+        warnings=gate.warnings + folds.few_folds_warnings(len(splits), config.folds),
+        metrics={"target_helps": int(gate.target == "helps")} if config.target == "best" else {},
+    )
 
 
-def _fit(name: ClassifierName, train: Outcomes, config: ClassifierConfig, seed: int, orient: bool) -> FittedGate:
-    # Sorted, so that neither the order of the scores nor that of the questions changes a fit.
-    names = tuple(sorted(train.features))
-    if not len(train):
-        note = "There is no training question: the gate always retrieves."
-        return FittedGate(name, names, {}, 1, Constant(True), {}, (note,))
-    train = train.take(np.argsort(np.array(train.ids), kind="stable"))
-    scales = {feature: scale for feature in names if (scale := fit_scale(train.features[feature]))}
-    train = train.take(np.flatnonzero(~unscored(train.features, tuple(scales) or names)))
-    notes = []
-    if unused := [feature for feature in names if feature not in scales]:
-        notes.append(
-            f"{len(unused)} of {len(names)} scores never vary in training, so are unused: {', '.join(unused)}."
-        )
-    if fallback := _fallback(train, scales):
-        constant, reason = fallback
-        notes.append(f"{reason}: the gate {'always' if constant.retrieve else 'never'} retrieves.")
-        return FittedGate(name, names, scales, 1, constant, {}, tuple(notes))
-
-    sign = -1 if orient and len(names) == 1 and auc(train.features[names[0]], ~train.never_wrong) < 0.5 else 1
-    if sign < 0:
-        notes.append(f"In training, {names[0]} is higher for right answers than for wrong ones: it is negated.")
-    table = sign * standardised(train.features, scales)
-    predictor, training_notes = classifiers.train(name, table, train, config, seed)
-    importances = {}
-    if len(names) > 1:
-        sizes = np.abs(classifiers.logistic_regression(table, train.never_wrong).weights[0][:, 0])
-        importances = dict.fromkeys(names, 0.0) | dict(zip(scales, sizes.tolist(), strict=True))
-    return FittedGate(name, names, scales, sign, predictor, importances, (*notes, *training_notes))
+def _choices(config: ClassifierConfig, feature_count: int) -> list[tuple[ClassifierName, Target]]:
+    names = candidates(feature_count) if config.name == "best" else (config.name,)
+    targets = get_args(Target) if config.target == "best" else (config.target,)
+    return [(name, target) for name in names for target in (("wrong",) if name == "threshold" else targets)]
 
 
-def _fallback(train: Outcomes, scales: dict[str, Scale]) -> tuple[Constant, str] | None:
-    """The decision for every question, and the reason, when no classifier can be trained."""
-    wrong = train.never_wrong
-    if not len(train):
-        return Constant(True), "No training question has a score"
-    if wrong.all() or not wrong.any():
-        verdict = "wrong" if wrong[0] else "right"
-        return Constant(bool(wrong[0])), f"All {len(train)} closed-book training answers are {verdict}"
-    if not scales:
-        helps = train.merit(np.ones_like(wrong)) > train.merit(np.zeros_like(wrong))
-        return Constant(helps), f"No score is usable, and retrieval {'helps' if helps else 'does not help'} in training"
-    return None
+def _certified(train: Outcomes, config: ClassifierConfig, seed: int, orient: bool, groups: Sequence[str]) -> FittedGate:
+    """Whatever has to be learnt is learnt on questions set aside for it, and is never fitted again."""
+    several = len(train.features) > 1
+    position = folds.shuffled_positions(groups, seed, "setting aside")
+    set_aside = round(len(set(groups)) * (COMBINING_SHARE if several else ORIENTING_SHARE if orient else 0))
+    fitting, evidence = np.flatnonzero(position < set_aside), np.flatnonzero(position >= set_aside)
+    if several:
+        target = config.target
+        if target == "best":
+            logreg = config.model_copy(update={"name": "logreg"})
+            target = choose_and_fit(train.take(fitting), logreg, seed, False, [groups[row] for row in fitting]).target
+        gate = train_gate("logreg", target, train.take(fitting), config, seed, False, ranking=True)
+        gate = replace(gate, metrics={"target_helps": int(target == "helps")} if config.target == "best" else {})
+    else:
+        gate = raw_score_gate(train.take(fitting))
+    return certify(gate, train.take(evidence), [groups[row] for row in evidence], config, seed, set_aside)

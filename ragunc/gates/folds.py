@@ -10,10 +10,17 @@ from ragunc.metrics.inputs import Indices
 
 def split(groups: Sequence[str], folds: int, seed: int) -> list[tuple[Indices, Indices]]:
     """Each fold's training rows and held-out rows. Rows of one group stay together, so few groups mean fewer folds."""
-    shuffled = sorted(set(groups), key=lambda group: hashlib.sha256(repr((seed, str(group))).encode()).digest())
-    fold_of = {group: position % folds for position, group in enumerate(shuffled)}
-    fold = np.array([fold_of[group] for group in groups])
+    fold = shuffled_positions(groups, seed) % folds
     return [(np.flatnonzero(fold != each), np.flatnonzero(fold == each)) for each in np.unique(fold)]
+
+
+def shuffled_positions(groups: Sequence[str], seed: int, *purpose: str) -> Indices:
+    """For each row, its group's place in a seeded order of the groups. Each `purpose` has an order of its own."""
+    shuffled = sorted(
+        set(groups), key=lambda group: hashlib.sha256(repr((seed, str(group), *purpose)).encode()).digest()
+    )
+    place = {group: position for position, group in enumerate(shuffled)}
+    return np.array([place[group] for group in groups], dtype=np.intp)
 
 
 def few_folds_warnings(found: int, wanted: int) -> tuple[str, ...]:

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ragunc.gates.config import ClassifierName
+from ragunc.gates.config import ClassifierName, Target
+from ragunc.gates.guarantee import Guarantee
 from ragunc.gates.outcomes import Features
-from ragunc.gates.predictors import Predictor
+from ragunc.gates.predictors import Predictor, Threshold
 from ragunc.gates.scaling import Scale, raw_table, standardised, unscored
 from ragunc.metrics.inputs import Flags, Floats
 
@@ -27,11 +28,22 @@ class FittedGate:
     """About the training questions. For others, see `score_warnings`."""
     metrics: dict[str, float | None] = field(default_factory=dict)
     """What its fit has to report, by the names that metrics.json uses."""
+    target: Target = "wrong"
+    boundary: float = 0.5
+    """A question retrieves if the predictor's probability is above this."""
+    guarantee: Guarantee | None = None
 
     def retrieve(self, features: Features) -> Flags:
         """A question with no score retrieves, since nothing says that the model knows the answer."""
         probability = self._probability(features)
-        return np.isnan(probability) | (probability > 0.5)
+        return np.isnan(probability) | (probability > self.boundary)
+
+    def ranks(self, features: Features) -> Floats:
+        """What the gate's cut is compared with: higher retrieves sooner. NaN for a question with no score."""
+        if not isinstance(self.predictor, Threshold):
+            return self._probability(features)
+        missing = unscored(features, tuple(self.scales))
+        return np.where(missing, np.nan, self.sign * standardised(features, self.scales)[:, 0])
 
     def uncertainty(self, features: Features) -> Floats:
         """A single score itself, or for several the classifier's probability. NaN for a question with no score."""
@@ -54,7 +66,7 @@ def non_finite_warnings(features: Features, names: tuple[str, ...], rows: str, u
     cases = [
         (np.isnan(table) & missing[:, None], "no score (NaN)", unscored_rule),
         (np.isnan(table) & ~missing[:, None], "some NaN scores", "each is read as its training median"),
-        (np.isinf(table), "infinite scores", "each is read as its highest or lowest finite training value"),
+        (np.isinf(table), "infinite scores", "each is read as that score's highest or lowest value"),
     ]
     return tuple(
         f"{cells.any(axis=1).sum()} of {len(table)} {rows} have {what} "

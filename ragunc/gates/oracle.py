@@ -22,7 +22,11 @@ class OracleChoice:
 def oracle_choice(
     train: Outcomes, test: Outcomes, config: ClassifierConfig, seed: int, *, orient: bool = False
 ) -> OracleChoice:
-    """Tries every classifier with the settings of `config`, whatever its name. Each is fitted on `train` alone."""
+    """Tries every classifier with the settings of `config`, whatever its name. Each is fitted on `train` alone.
+
+    The target is the paper's, unless `config` names the other.
+    """
+    config = config.model_copy(update={"target": "helps" if config.target == "helps" else "wrong"})
     decisions = {
         name: fit_gate(train, config.model_copy(update={"name": name}), seed, orient=orient).retrieve(test.features)
         for name in candidates(len(train.features))

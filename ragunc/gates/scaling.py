@@ -32,6 +32,10 @@ class Scale:
             return np.clip((finite - self.mean) / self.deviation, -FARTHEST, FARTHEST)
 
 
+# For a score that is used as it stands, with nothing learnt about it.
+UNSCALED = Scale(mean=0.0, deviation=1.0, lowest=-FARTHEST, median=0.0, highest=FARTHEST)
+
+
 def fit_scale(values: Floats) -> Scale | None:
     """None for a score that does not vary, from which nothing can be learnt."""
     finite = values[np.isfinite(values)]

@@ -1,0 +1,73 @@
+"""Learn-then-Test: the highest cut at which skipping retrieval is shown to cost at most the tolerance.
+
+The cuts are all the numbers there are, lowest first, so no question has a say in the grid. Each is tested in turn, and
+the first failure ends the search. An unsafe cut can then be chosen only if the lowest unsafe one passes its test, which
+is why many tests cost no more confidence than one. Cuts between the same two questions have the same result, so only
+one of them is computed.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import ceil
+
+import numpy as np
+
+from ragunc.gates import betting, folds
+from ragunc.gates.config import ClassifierConfig
+from ragunc.gates.cuts import retrieving_from
+from ragunc.gates.gate import FittedGate
+from ragunc.gates.guarantee import Guarantee
+from ragunc.gates.outcomes import Outcomes
+from ragunc.metrics.inputs import Floats, Indices
+
+# When nothing is certified, the advice is for skipping this share of the questions.
+WORTH_SKIPPING = 0.1
+
+
+def certify(
+    gate: FittedGate, evidence: Outcomes, groups: Sequence[str], config: ClassifierConfig, seed: int, fitted_on: int
+) -> FittedGate:
+    """`gate` gives the ranking, and must owe nothing to `evidence`. It took `fitted_on` other distinct questions."""
+    ranks = gate.ranks(evidence.features) if len(evidence) else np.empty(0)
+    # Duplicates are one question, whose loss is their mean. A question with no score retrieves, and so loses nothing.
+    question = folds.shuffled_positions(groups, seed, "betting")
+    sizes = np.bincount(question)
+    loss = np.where(np.isnan(ranks), 0, evidence.gain) / sizes[question]
+    limit = _highest_safe_limit(ranks, loss, question, config)
+    certified = bool((ranks < limit).any())
+    needed = None if certified else _needed(ranks, loss, question, config)
+    if needed and len(sizes):
+        needed = ceil(needed * (1 + fitted_on / len(sizes)))
+    guarantee = Guarantee(config.tolerance, config.confidence, len(sizes), certified, needed)
+    gate = retrieving_from(gate, limit, ranks)
+    return replace(gate, classifier="certified", guarantee=guarantee, metrics=gate.metrics | guarantee.metrics)
+
+
+def _highest_safe_limit(ranks: Floats, loss: Floats, question: Indices, config: ClassifierConfig) -> float:
+    """Ranks below it may skip. `loss` is what skipping each row would add to the loss of its question."""
+    count = int(question.max(initial=-1)) + 1
+    rows = np.flatnonzero(loss)
+    rows = rows[np.lexsort((loss[rows], ranks[rows], question[rows]))]
+    ranks, loss, question = ranks[rows], loss[rows], question[rows]
+    limits = np.append(np.unique(ranks), np.inf)
+    is_first = np.diff(question, prepend=-1) > 0
+
+    def losses(start: int, stop: int, cuts: Indices) -> Floats:
+        part = slice(*question.searchsorted((start, stop)))
+        by_row = (ranks[part, None] < limits[cuts]) * loss[part, None]
+        return by_row if is_first[part].all() else np.add.reduceat(by_row, np.flatnonzero(is_first[part]))
+
+    passed = betting.passes(losses, count, len(limits), config.tolerance, config.confidence)
+    return float(limits[np.logical_and.accumulate(passed)].max(initial=-np.inf))
+
+
+def _needed(ranks: Floats, loss: Floats, question: Indices, config: ClassifierConfig) -> int | None:
+    count, fewest = len(np.unique(question)), betting.fewest_questions(config.tolerance, config.confidence)
+    if count < fewest:
+        return fewest
+    if np.isnan(ranks).all():
+        return None
+    skipped = ranks <= np.nanquantile(ranks, WORTH_SKIPPING, method="lower")
+    likely = betting.likely_questions(np.bincount(question, loss * skipped), config.tolerance, config.confidence)
+    # These have just proved too few, whatever the estimate says.
+    return likely and max(likely, count + fewest)
