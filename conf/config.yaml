@@ -14,9 +14,11 @@ defaults:
   - model@pipeline.verifier: flan_t5_small  # loaded only by rowen_cm and rowen_hybrid
   - ue: mean_entropy
   - classifier: logreg
+  - grader: in_accuracy
   - cluster: default
   - optional experiment/cells: ${oc.select:experiment,none}  # an experiment's values that differ between its cells
   - override hydra/sweeper: ragunc
+  - override hydra/help: ragunc
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -57,16 +59,3 @@ hydra:
     subdir: .
   job:
     name: ragunc
-  help:
-    app_name: ragunc
-    template: |
-      Usage: python -m ragunc.run [-m] [GROUP=OPTION ...] [KEY=VALUE ...]
-
-      One run, or with -m a sweep over values separated by commas:
-        python -m ragunc.run -m retriever=bm25,minilm top_k=1,3
-
-      Groups and their options:
-
-      ${ragunc_groups:}
-
-      --cfg job prints every key with its value; docs/config.md describes them.

@@ -1,26 +1,87 @@
 """One validated config to one run folder. Finished work is found by its hash and not repeated."""
 
-import errno
 import logging
 import platform
 import traceback
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from ragunc.config import RunConfig
+from ragunc.engine.backend import Answered, Backend
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
-from ragunc.files import digest, lock, publishing, slug, write_json, write_text
+from ragunc.files import digest, lock, needing_space, publishing, slug, write_json, write_text
 from ragunc.results import tracking
 from ragunc.results.folder import Run, is_complete, write_config, write_info, write_table, write_traces
+from ragunc.studies.sharing import model_work
 from ragunc.studies.study import Findings, Study
 
 log = logging.getLogger(__name__)
 _LIBRARIES = ("ragunc", "torch", "transformers", "lm-polygraph", "scikit-learn", "numpy")
 _NAME_PREFIXES = {"top_k": "k", "max_length": "len", "fit_on": "fit_"}
+
+
+class NeedsModel(BaseException):
+    """A run that was to work from the cache alone lacks a reply. It is no failure, so nothing may record it as one."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    folder: Path
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is known of a run before it starts. It is small, so that a sweep can hold thousands."""
+
+    config: RunConfig
+    labels: dict[str, str]
+    identity: dict[str, Any]
+    model_revision: str | None
+
+    @property
+    def name(self) -> str:
+        words = [_NAME_PREFIXES.get(key, "") + slug(value) for key, value in self.labels.items()]
+        return "-".join([self.config.study, *words])[:180]
+
+    @property
+    def run(self) -> Run:
+        return Run(self.config.output_dir / "runs" / f"{self.name}-{digest(self.identity)[:12]}")
+
+    @property
+    def work(self) -> frozenset[str]:
+        return model_work(self.config, self.identity)
+
+    def describe(self, folder: Path, status: str, engine: Engine | None, **details: Any) -> None:
+        write_config(folder, self.config.model_dump(mode="json"))
+        info = {
+            "status": status,
+            **details,
+            "study": self.config.study,
+            "labels": self.labels,
+            "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "model_revision": self.model_revision,
+            "model_requests": engine.model_requests if engine else None,
+            "model_seconds": round(engine.model_seconds, 3) if engine else None,
+            "versions": _versions(),
+            "identity": self.identity,
+            "model_work": sorted(self.work),
+        }
+        write_info(folder, info)
+
+    def record_failure(self, error: str, log_tail: str) -> None:
+        """For a run whose process died before it could."""
+        with lock(self.run.path):
+            if not is_complete(self.run):
+                with publishing(self.run.path) as draft:
+                    self.describe(draft, "failed", None, warnings=[], error=error, traceback=log_tail)
 
 
 class Cell:
@@ -29,70 +90,70 @@ class Cell:
     def __init__(self, config: RunConfig) -> None:
         self.config = config
         module = import_module(f"ragunc.studies.{config.study}")
-        self.study: Study = getattr(module, f"{config.study.title()}Study")(config)
-        words = [_NAME_PREFIXES.get(key, "") + slug(value) for key, value in self.study.labels.items()]
-        self.name = "-".join([config.study, *words])[:180]
-        self.run = Run(config.output_dir / "runs" / f"{self.name}-{digest(self.study.identity)[:12]}")
+        with needing_space(config.cache_dir):
+            self.study: Study = getattr(module, f"{config.study.title()}Study")(config)
+        revision = getattr(self.study.backends.get("model"), "revision", None)
+        self.plan = Plan(config, self.study.labels, self.study.identity, revision)
+        self.name, self.run = self.plan.name, self.plan.run
 
-    def execute(self) -> Run:
-        try:
-            with lock(self.run.path):
+    def execute(self, *, cached_only: bool = False, on_node: bool = False) -> Run:
+        """With `cached_only`, raises `NeedsModel` where it would load a model."""
+        with needing_space(self.config.output_dir, self.config.cache_dir), lock(self.run.path):
+            try:
                 if is_complete(self.run):
                     write_info(self.run.path, {**self.run.info, "model_requests": 0, "model_seconds": 0.0})
                 else:
-                    self._compute()
-                self._track()
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    self._compute(cached_only)
+            except Exception:
+                self._mirror(on_node)
                 raise
-            raise UserError(
-                f"The disk is full under {self.config.output_dir} or {self.config.cache_dir}: free some space and run "
-                "again. Finished work is kept."
-            ) from error
+            self._mirror(on_node)
         return self.run
 
-    def _compute(self) -> None:
-        engine = Engine(self.study.backends, self.config.cache_dir)
+    def attempt(self, **options: bool) -> Outcome:
+        """`execute` for one cell of many. It keeps no traceback, which would keep the weights."""
+        try:
+            return Outcome(self.execute(**options).path)
+        except Exception as error:
+            # submitit's own errors must pass, since they are how it times a job out.
+            if type(error).__module__.startswith("submitit"):
+                raise
+            reason = str(error) if isinstance(error, UserError) else f"{error!r} (the traceback is in its run.json)"
+            log.error("Failed: %s", reason)
+            return Outcome(self.run.path, reason)
+
+    def _mirror(self, on_node: bool) -> None:
+        if (self.run.path / "run.json").exists():
+            tracking.try_mirror(self.run, self.config.output_dir, self.config.tracking, on_node=on_node)
+
+    def _compute(self, cached_only: bool) -> None:
+        backends = self.study.backends
+        if cached_only:
+            backends = {role: each if role == "retriever" else _Withheld(each) for role, each in backends.items()}
+        engine = Engine(backends, self.config.cache_dir)
         try:
             findings = self.study.run(engine)
-        except Exception as error:
-            failure = {"warnings": [], "error": str(error), "traceback": traceback.format_exc()}
             with publishing(self.run.path) as draft:
-                self._describe(draft, engine, "failed", failure)
-            raise
-        with publishing(self.run.path) as draft:
-            _write_findings(draft, findings, self.name)
-            self._describe(draft, engine, "complete", {"warnings": findings.warnings})
-
-    def _describe(self, folder: Path, engine: Engine, status: str, details: dict[str, Any]) -> None:
-        write_config(folder, self.config.model_dump(mode="json"))
-        checkpoint = getattr(self.study.backends.get("model"), "checkpoint", None)
-        info = {
-            "status": status,
-            **details,
-            "study": self.config.study,
-            "labels": self.study.labels,
-            "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            "model_revision": checkpoint and checkpoint.revision,
-            "model_requests": engine.model_requests,
-            "model_seconds": round(engine.model_seconds, 3),
-            "versions": {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}},
-            "identity": self.study.identity,
-        }
-        write_info(folder, info)
-
-    def _track(self) -> None:
-        if not self.config.tracking.enabled:
-            return
-        try:
-            tracking.mirror(self.run, self.config.output_dir, self.config.tracking.uri)
+                _write_findings(draft, findings, self.name)
+                self.plan.describe(draft, "complete", engine, warnings=findings.warnings)
         except Exception as error:
-            # Only the error's type: its text may quote a URI with a password in it.
-            log.warning(
-                "MLflow did not take this run (%s). The run folder is whole: check tracking.uri, and run the same "
-                "command again to mirror it.",
-                type(error).__name__,
-            )
+            trace = traceback.format_exc()
+            with publishing(self.run.path) as draft:
+                self.plan.describe(draft, "failed", engine, warnings=[], error=str(error), traceback=trace)
+            raise
+
+
+class _Withheld:
+    def __init__(self, backend: Backend) -> None:
+        self.name, self.identity = backend.name, backend.identity
+
+    def answer(self, requests: Sequence[Any]) -> Iterator[Answered]:
+        raise NeedsModel
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES}}
 
 
 def _write_findings(folder: Path, findings: Findings, title: str) -> None:

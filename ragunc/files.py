@@ -3,6 +3,7 @@
 Whatever these functions publish appears whole or not at all, wherever the writer is killed.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -107,6 +108,19 @@ def build_once(folder: Path, build: Callable[[Path], None]) -> Path:
                 with publishing(folder) as draft:
                     build(draft)
     return folder
+
+
+@contextmanager
+def needing_space(*folders: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        places = " or ".join(map(str, folders))
+        raise UserError(
+            f"The disk is full under {places}: free some space and run again. Finished work is kept."
+        ) from error
 
 
 def _sync(path: Path) -> None:

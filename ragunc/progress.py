@@ -1,10 +1,19 @@
 """Progress bars with the time left: live on a terminal, a line now and then in a job's log."""
 
+import logging
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 from tqdm import tqdm
+
+
+def log_to_screen() -> None:
+    logger = logging.getLogger("ragunc")
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler(sys.stderr))
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
 
 
 def progress(label: str, unit: str, total: int | None = None, items: Iterable[Any] | None = None) -> tqdm:

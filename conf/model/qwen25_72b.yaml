@@ -3,3 +3,4 @@ name: Qwen/Qwen2.5-72B-Instruct
 dtype: bfloat16
 quantization: 4bit
 max_length: 8000
+resources: {gpus: 2, memory_gb: 160, minutes: 720}

@@ -1,3 +1,4 @@
 defaults: [hf, _self_]
 name: HuggingFaceTB/SmolLM2-360M-Instruct
 max_length: 2048
+resources: {gpus: 1, memory_gb: 16, minutes: 120}

@@ -15,7 +15,7 @@ from ragunc.config import RunConfig
 from ragunc.reporting import adaptive_summary, calibration_summary
 from ragunc.reporting.summary import Summary, distinguishing
 from ragunc.results.folder import Run
-from ragunc.results.tracking import server_uri
+from ragunc.results.tracking import embedded_uri, store_uri
 
 _SUMMARIES = {"calibration": calibration_summary, "adaptive": adaptive_summary, "evaluate": adaptive_summary}
 
@@ -48,7 +48,7 @@ def show_next_steps(runs: Sequence[Run], config: RunConfig) -> None:
         if (runs[0].path / name).exists()
     ]
     print(f"\nResults: {_short(folder)}/\n  {'It' if len(runs) == 1 else 'Each folder'} holds {', '.join(files)}.")
-    if config.tracking.enabled and not server_uri(config.tracking.uri):
+    if config.tracking.enabled and store_uri(config.output_dir, config.tracking.uri) == embedded_uri(config.output_dir):
         beside = Path(sys.executable).with_name("mlflow")  # `make run` activates no environment.
         mlflow = _short(beside) if beside.exists() and shutil.which("mlflow") != str(beside) else "mlflow"
         print(f"Compare runs: {mlflow} ui --backend-store-uri sqlite:///{_short(config.output_dir / 'mlflow.db')}")

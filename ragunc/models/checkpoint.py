@@ -6,6 +6,8 @@ newer weights. A folder is identified by the digests of its files.
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from ragunc.files import digest, file_digest, lock, read_versioned, slug, write_
 
 FORMAT_VERSION = 1
 _MODEL_FILES = {".safetensors", ".bin", ".json", ".model", ".txt", ".jinja", ".tiktoken", ".py"}
+_watchers: list[list["Checkpoint"]] = []
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,34 @@ class Checkpoint:
                 ) from error
             raise (_hub_refusal(self.name, error) or UserError(f"{self.name} did not load: {error}")) from error
 
+    def fetch(self) -> None:
+        """Downloads all that `load` reads, so that it then works offline."""
+        from huggingface_hub import HfApi, constants, hf_hub_download
+
+        if self.is_folder or constants.HF_HUB_OFFLINE:
+            return
+        try:
+            listed = HfApi().list_repo_files(self.name, revision=self.revision)
+            files = [name for name in listed if "/" not in name and Path(name).suffix in _MODEL_FILES]
+            # Many repositories hold their weights in several formats, and transformers reads one.
+            has_safetensors = any(re.fullmatch(r"model.*\.safetensors", name) for name in files)
+            weights = "model" if has_safetensors else "pytorch_model"
+            for name in files:
+                if name.startswith(weights) or not name.endswith((".safetensors", ".bin")):
+                    hf_hub_download(self.name, name, revision=self.revision)
+        except Exception as error:
+            raise (_hub_refusal(self.name, error) or UserError(f"{self.name} did not download: {error}")) from error
+
+
+@contextmanager
+def checkpoints_named() -> Iterator[list[Checkpoint]]:
+    """Collects the hub checkpoints that are resolved inside the block, whichever part of a study names them."""
+    _watchers.append([])
+    try:
+        yield _watchers[-1]
+    finally:
+        _watchers.pop()
+
 
 def resolve_checkpoint(name: str, revision: str | None, cache_dir: Path) -> Checkpoint:
     folder = Path(name).expanduser()
@@ -68,7 +99,10 @@ def resolve_checkpoint(name: str, revision: str | None, cache_dir: Path) -> Chec
             if not record.exists():
                 write_json(record, {"format_version": FORMAT_VERSION, "name": name, **_ask_hub(name, revision)})
     pinned = read_versioned(record, FORMAT_VERSION)
-    return Checkpoint(name, pinned["commit"], pinned["config"])
+    checkpoint = Checkpoint(name, pinned["commit"], pinned["config"])
+    for named in _watchers:
+        named.append(checkpoint)
+    return checkpoint
 
 
 def _from_folder(folder: Path, cache_dir: Path) -> Checkpoint:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from ragunc.errors import UserError
 from ragunc.files import read_versioned, write_json
 
 if TYPE_CHECKING:
@@ -45,6 +46,18 @@ class Run:
     @property
     def flat_config(self) -> dict[str, str]:
         return dict(_flattened(self.config))
+
+    def check(self) -> None:
+        """Refuses a folder that has lost a file, as a copy can."""
+        try:
+            _ = self.config, self.info["status"] == "complete" and self.metrics
+        except (OSError, ValueError, yaml.YAMLError) as error:
+            raise UserError(f"{self.path} is damaged ({error}): delete it, and run its command again.") from error
+
+
+def runs_under(output_dir: Path) -> list[Run]:
+    """Complete or not. Drafts and locks are hidden, and so left out."""
+    return [Run(path) for path in sorted((output_dir / "runs").glob("[!.]*")) if path.is_dir()]
 
 
 def is_complete(run: Run) -> bool:

@@ -8,50 +8,89 @@ from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
+from ragunc.config import TrackingConfig
 from ragunc.files import lock
 from ragunc.results.folder import Run
 
+log = logging.getLogger(__name__)
 _FOLDER_TAG = "ragunc.folder"
 _LONGEST_PARAMETER = 6000
 _FORBIDDEN = re.compile(r"[^\w.-]")  # A user's column, such as "p(true)", becomes part of a metric's name.
+_PAUSE_SECONDS = 300
+_paused_until: dict[str, float] = {}
+"""After a failure, by store, so that an outage costs a sweep one time-out and not one for each run."""
 
 
 def embedded_uri(output_dir: Path) -> str:
     return f"sqlite:///{output_dir / 'mlflow.db'}"
 
 
-def server_uri(configured: str | None) -> str | None:
-    return configured or os.environ.get("MLFLOW_TRACKING_URI") or None
+def store_uri(output_dir: Path, configured: str | None) -> str:
+    return configured or os.environ.get("MLFLOW_TRACKING_URI") or embedded_uri(output_dir)
 
 
-def mirror(run: Run, output_dir: Path, uri: str | None) -> None:
-    server = server_uri(uri)
-    # Processes that create the embedded store together leave it unusable.
-    with nullcontext() if server else lock(output_dir / "mlflow.db"):
-        client = _client(server or embedded_uri(output_dir))
-        experiment = _experiment(client, run.info["study"], None if server else output_dir / "mlartifacts")
+def is_server(uri: str) -> bool:
+    return urlsplit(uri).scheme not in ("sqlite", "file", "")
+
+
+def try_mirror(run: Run, output_dir: Path, config: TrackingConfig, *, on_node: bool = False) -> None:
+    """Never fails, since the result is already safe in its folder."""
+    uri = store_uri(output_dir, config.uri)
+    if not config.enabled or time.monotonic() < _paused_until.get(uri, 0):
+        return
+    later = f"python -m ragunc.track output_dir={output_dir}"
+    # SQLite's locks are not safe across the nodes of a shared file system.
+    if not is_server(uri) and (on_node or "SLURM_JOB_ID" in os.environ):
+        if not on_node:
+            log.info("A SLURM job does not write the embedded MLflow store: afterwards, run %s", later)
+        return
+    try:
+        mirror(run, uri)
+    except Exception as error:
+        _paused_until[uri] = time.monotonic() + _PAUSE_SECONDS
+        # Only the error's type: its text may quote a URI with a password in it.
+        log.warning(
+            "MLflow is not taking runs (%s). Their folders are whole: check tracking.uri, and later run %s",
+            type(error).__name__,
+            later,
+        )
+
+
+def mirror(run: Run, uri: str) -> bool:
+    """Returns whether the store lacked anything."""
+    info = run.info
+    database = Path(uri.removeprefix("sqlite:///")).absolute() if uri.startswith("sqlite:///") else None
+    # Processes that create the embedded store together leave it unusable, and two that miss a run would both add it.
+    with lock(database) if database else nullcontext(), lock(run.path.with_name(f"{run.path.name}.mlflow")):
+        client = _client(uri)
+        experiment = _experiment(client, info["study"], database and database.with_name("mlartifacts"))
         found = client.search_runs([experiment], f"tags.`{_FOLDER_TAG}` = '{run.path.name}'", max_results=1)
-        if found and found[0].info.status == "FINISHED" and found[0].data.tags["finished"] == run.info["finished"]:
-            return
-        tags = {_FOLDER_TAG: run.path.name}
-        entry = found[0] if found else client.create_run(experiment, tags=tags, run_name=run.path.name)
+        if found and found[0].data.tags.get("finished") == info["finished"]:
+            return False
+        name = " ".join(f"k={value}" if key == "top_k" else value for key, value in info["labels"].items())
+        entry = found[0] if found else client.create_run(experiment, tags={_FOLDER_TAG: run.path.name}, run_name=name)
         _fill(client, entry, run)
+    return True
 
 
 def _client(uri: str) -> Any:
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-    # MLflow's default retries for minutes, and the result is already safe on disk.
+    # MLflow's defaults wait and retry for minutes, and the result is already safe on disk.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
     return _mlflow().MlflowClient(uri)
 
 
 @cache
 def _mlflow() -> Any:
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     import mlflow
 
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("urllib3").setLevel(logging.ERROR)
     return mlflow
 
 
@@ -68,18 +107,22 @@ def _experiment(client: Any, study: str, artifacts: Path | None) -> str:
 
 def _fill(client: Any, entry: Any, run: Run) -> None:
     entities, info, now = _mlflow().entities, run.info, int(time.time() * 1000)
-    tags = {**info["labels"], "finished": info["finished"], "mlflow.note.content": "\n\n".join(info["warnings"])}
+    complete, run_id = info["status"] == "complete", entry.info.run_id
+    note = "\n\n".join(info["warnings"] if complete else [info["error"]])
+    tags = {**info["labels"], "mlflow.note.content": note[:5000]}
+    # A parameter can't be changed, and a failed run's next attempt may ask for more memory, say.
     parameters = {key: value for key, value in run.flat_config.items() if key not in entry.data.params}
     client.log_batch(
-        entry.info.run_id,
+        run_id,
         metrics=[
             entities.Metric(_FORBIDDEN.sub("_", name), value, now, 0)
-            for name, value in run.metrics.items()
+            for name, value in (run.metrics if complete else {}).items()
             if value is not None
         ],
         params=[entities.Param(key, value[:_LONGEST_PARAMETER]) for key, value in parameters.items()],
         tags=[entities.RunTag(key, value) for key, value in tags.items()],
     )
-    client.log_artifacts(entry.info.run_id, str(run.path))
+    client.log_artifacts(run_id, str(run.path))
+    client.set_terminated(run_id, "FINISHED" if complete else "FAILED")
     # Last, so that a mirror that was interrupted is done again.
-    client.set_terminated(entry.info.run_id, "FINISHED")
+    client.set_tag(run_id, "finished", info["finished"])

@@ -8,10 +8,10 @@ import sys
 import pytest
 
 import ragunc
-from ragunc.cli import sweep
+from ragunc.cli import grid
 from ragunc.models import loading, local
 from ragunc.results import tracking
-from ragunc.run import guarded, main
+from ragunc.run import main
 
 SWEEP = ["-m", "model=flan_t5_small", "limit=4", "retriever=bm25,gold", "top_k=1,2"]
 
@@ -33,7 +33,7 @@ def here(tmp_path, monkeypatch):
     def call(*arguments):
         monkeypatch.setenv("HYDRA_FULL_ERROR", "")
         monkeypatch.setattr(sys, "argv", ["ragunc", *arguments, f"output_dir={tmp_path}", "tracking.enabled=false"])
-        guarded(main)
+        main()
 
     return call
 
@@ -58,7 +58,7 @@ def test_a_sweep_then_its_rerun_without_torch(tmp_path):
     mirrored = client.search_runs([client.get_experiment_by_name("ragunc-calibration").experiment_id])
     assert len(mirrored) == 3
     for entry in mirrored:
-        stored = json.loads((outputs / "runs" / entry.info.run_name / "metrics.json").read_text())
+        stored = json.loads((outputs / "runs" / entry.data.tags["ragunc.folder"] / "metrics.json").read_text())
         assert entry.data.metrics == pytest.approx(stored)
         assert entry.data.params["retriever.name"] == entry.data.tags["retriever"]
         assert "reliability.png" in [artifact.path for artifact in client.list_artifacts(entry.info.run_id)]
@@ -101,13 +101,13 @@ def test_a_failed_cell_stops_no_other(here, tmp_path):
     ],
 )
 def test_the_papers_grids(arguments, cells, here, monkeypatch):
-    validate = sweep._validated
+    validate = grid._validated
 
-    def count_and_validate_each_value_once(sweeper, grid):
-        validate(sweeper, [cell for cell in grid if len(set(cell) - set(grid[0])) <= 1])
-        raise ragunc.UserError(f"{len(grid)} cells")
+    def count_and_validate_each_value_once(sweeper, every):
+        validate(sweeper, [cell for cell in every if len(set(cell) - set(every[0])) <= 1])
+        raise ragunc.UserError(f"{len(every)} cells")
 
-    monkeypatch.setattr(sweep, "_validated", count_and_validate_each_value_once)
+    monkeypatch.setattr(grid, "_validated", count_and_validate_each_value_once)
     with pytest.raises(SystemExit, match=f" {cells} cells"):
         here(*arguments.split())
 

@@ -1,0 +1,51 @@
+"""A command that takes a run's overrides, or with -m a sweep's."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from ragunc.cli.compose import to_config
+from ragunc.cli.grid import Grid
+from ragunc.cli.main import exiting_in_one_line, guarded
+from ragunc.errors import UserError
+from ragunc.files import CONF
+from ragunc.progress import log_to_screen
+
+
+@dataclass(frozen=True)
+class Command:
+    work: Callable[[Grid], None]
+
+    def main(self) -> None:
+        def task(composed: DictConfig) -> Any:
+            return self._alone(composed) if HydraConfig.get().mode == RunMode.RUN else _launched(composed)
+
+        task.command = self  # type: ignore[attr-defined]  # Hydra hands its sweeper nothing but this function.
+        guarded(hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")(task))
+
+    def sweep(self, sweeper: Any, preset: Sequence[str], arguments: Sequence[str]) -> None:
+        log_to_screen()
+        self.work(Grid.of(sweeper, preset, arguments))
+
+    def _alone(self, composed: DictConfig) -> None:
+        log_to_screen()
+        # Here and not further out, where Hydra would first print every override, passwords included.
+        with exiting_in_one_line():
+            own = HydraConfig.get()
+            config = to_config(composed, own.overrides.task)
+            if own.runtime.choices["hydra/launcher"] != "basic":
+                raise UserError("Without -m, Hydra ignores the launcher and would run on this machine: add -m.")
+            self.work(Grid({tuple(own.overrides.task): config}))
+
+
+def _launched(composed: DictConfig) -> Any:
+    """One cell of a sweep, under a launcher of Hydra's that is neither its basic one nor submitit's."""
+    from ragunc.experiment import Cell
+
+    log_to_screen()
+    return Cell(to_config(composed, HydraConfig.get().overrides.task)).attempt(on_node=True)

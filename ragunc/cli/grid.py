@@ -1,0 +1,111 @@
+"""The cells of a sweep, each validated before any work starts."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import OmegaConf
+
+from ragunc.cli.compose import key_of, to_config
+from ragunc.cluster.config import ClusterConfig
+from ragunc.config import RunConfig
+from ragunc.errors import Incompatible, UserError
+from ragunc.settings import validated
+
+if TYPE_CHECKING:
+    from ragunc.cluster.queues import Queue
+    from ragunc.experiment import Cell
+
+log = logging.getLogger(__name__)
+Overrides = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Grid:
+    configs: dict[Overrides, RunConfig]
+    sweeper: Any = None
+
+    @classmethod
+    def of(cls, sweeper: Any, preset: Sequence[str], arguments: Sequence[str]) -> "Grid":
+        """`preset` holds an experiment's axes; an argument replaces the axis of the same name."""
+        return cls(_validated(sweeper, _product(sweeper, preset, arguments)), sweeper)
+
+    def cells(self) -> Iterator[tuple[Overrides, "Cell"]]:
+        """One for each distinct run. By model, so that each is loaded once; otherwise in the order given."""
+        from ragunc.experiment import Cell
+
+        models, seen = list(dict.fromkeys(config.model for config in self.configs.values())), set()
+        ordered = sorted(self.configs, key=lambda overrides: models.index(self.configs[overrides].model))
+        for overrides, cell in _compatible(ordered, lambda overrides: Cell(self.configs[overrides])):
+            if cell.run not in seen:
+                seen.add(cell.run)
+                yield overrides, cell
+
+    def queue(self) -> "Queue | None":
+        """None unless the launcher is one of submitit's."""
+        target = self.sweeper.config.hydra.launcher._target_ if self.sweeper else ""
+        if "hydra_submitit_launcher" not in target:
+            return None
+        from ragunc.cluster.queues import LocalQueue, SlurmQueue
+
+        master, first = self.sweeper.config, next(iter(self.configs.values()))
+        cluster = validated(ClusterConfig, OmegaConf.to_container(master.cluster, resolve=True), "cluster")  # type: ignore[arg-type]
+        kind = SlurmQueue if target.endswith("SlurmLauncher") else LocalQueue
+        return kind(cluster, first.output_dir / "jobs", _launcher_keys_given(master))
+
+
+def _launcher_keys_given(master: Any) -> dict[str, Any]:
+    from hydra_plugins.hydra_submitit_launcher.config import SlurmQueueConf
+
+    typed = {key_of(override).removeprefix("hydra.launcher.") for override in master.hydra.overrides.hydra}
+    launcher, defaults = master.hydra.launcher, vars(SlurmQueueConf())
+    written: Any = OmegaConf.to_container(launcher)
+    changed = [key for key, value in written.items() if key in typed or value != defaults.get(key)]
+    values = {key: launcher[key] for key in changed if key != "_target_"}
+    return {k: OmegaConf.to_container(v, resolve=True) if OmegaConf.is_config(v) else v for k, v in values.items()}
+
+
+def _product(sweeper: Any, preset: Sequence[str], arguments: Sequence[str]) -> list[Overrides]:
+    given = {key_of(argument).replace("top_k", "topk") for argument in arguments}
+    lines = [*(axis for axis in preset if key_of(axis).replace("top_k", "topk") not in given), *arguments]
+    axes = {}
+    for override in OverridesParser.create(sweeper.hydra_context.config_loader).parse_overrides(lines):
+        key = override.get_key_element()
+        if not override.is_sweep_override():
+            axes[key] = [str(override.input_line)]
+        elif key_of(key).partition(".")[0] == "cluster":
+            raise UserError(f"A sweep goes to one cluster: give {key} one value.")
+        elif override.is_discrete_sweep():
+            values = [value for value in override.sweep_string_iterator() if not value.startswith("_")]
+            axes[key] = [f"{key}={value}" for value in values]
+        else:
+            raise UserError(f"{override.input_line} is not a list of values: list them, or use range().")
+    if not all(axes.values()):
+        raise UserError(f"{min(axes, key=lambda key: len(axes[key]))} is swept over no values: give it some.")
+    return list(product(*axes.values()))
+
+
+def _validated(sweeper: Any, grid: list[Overrides]) -> dict[Overrides, RunConfig]:
+    def config(cell: Overrides) -> RunConfig:
+        return to_config(sweeper.hydra_context.config_loader.load_sweep_config(sweeper.config, list(cell)), cell)
+
+    # The cells nearest the first hold every value once, so a wrong one shows in seconds even in a large grid.
+    configs = dict(_compatible(sorted(grid, key=lambda cell: len(set(cell) - set(grid[0]))), config))
+    return {cell: configs[cell] for cell in grid if cell in configs}
+
+
+def _compatible(cells: Sequence[Overrides], make: Callable[[Overrides], Any]) -> Iterator[tuple[Overrides, Any]]:
+    skipped = Counter[str]()
+    for cell in cells:
+        try:
+            yield cell, make(cell)
+        except Incompatible as error:
+            skipped[str(error)] += 1
+    if skipped.total() == len(cells):
+        raise UserError(next(iter(skipped)))
+    for reason, count in skipped.items():
+        log.warning("Cells left out: %d. %s", count, reason)

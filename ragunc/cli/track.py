@@ -1,0 +1,46 @@
+"""Mirrors the run folders that MLflow lacks."""
+
+import logging
+
+from ragunc.cli.grid import Grid
+from ragunc.config import RunConfig, TrackingConfig
+from ragunc.errors import UserError
+from ragunc.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+def track(grid: Grid) -> None:
+    for config in grid.configs.values():
+        _track(config)
+
+
+def _track(config: RunConfig) -> None:
+    from ragunc.results import tracking
+    from ragunc.results.folder import runs_under
+
+    if not (runs := runs_under(config.output_dir)):
+        raise UserError(f"{config.output_dir} has no run folders under runs/: set output_dir to that of the sweep.")
+    uri = tracking.store_uri(config.output_dir, config.tracking.uri)
+    shown = TrackingConfig(uri=uri).model_dump()["uri"]
+    added, unreadable = 0, 0
+    for run in progress("mirroring", "runs", len(runs), runs):
+        try:
+            run.check()
+        except UserError as error:
+            log.error("Left out: %s", error)
+            unreadable += 1
+            continue
+        try:
+            added += tracking.mirror(run, uri)
+        except PermissionError:
+            raise
+        except Exception as error:
+            # Only the error's type: its text may quote a URI with a password in it.
+            raise UserError(
+                f"MLflow at {shown} did not take {run.path.name} ({type(error).__name__}): check tracking.uri and the "
+                "server, and run this again."
+            ) from error
+    print(f"Runs mirrored into {shown}: {added}. Already there: {len(runs) - added - unreadable}.")
+    if unreadable:
+        raise UserError(f"{unreadable} of {len(runs)} run folders could not be read: see above.")

@@ -1,0 +1,1 @@
+"""Sweeps as jobs, on SLURM or in processes of this machine, through submitit."""

@@ -1,0 +1,48 @@
+"""Names for the model work that a run needs, equal for runs that need the same. They only order a sweep's jobs.
+
+A name that is too coarse or too fine costs time, never a result: replies are cached by their own content.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from ragunc.config import RunConfig
+from ragunc.files import digest
+from ragunc.pipelines import baselines
+from ragunc.uncertainty.statistics import STATISTICS
+
+
+def model_work(config: RunConfig, identity: dict[str, Any]) -> frozenset[str]:
+    """`identity` is the study's."""
+    if "model" not in identity:
+        return frozenset()
+    asked = [config.study, identity["questions"], identity["limit"], identity["model"]]
+    closed_book = [*asked, config.model_dump(mode="json", include={"prompt", "scoring", "generation"})]
+    answers = [closed_book]
+    if "retriever" in identity:
+        answers.append([closed_book, identity["retriever"], identity.get("top_k"), config.position])
+    further: list[Any] = []
+    if config.study == "adaptive" and config.pipeline.target is None:
+        further = [*(["training", each] for each in answers), *([closed_book, each] for each in _scoring(config))]
+    elif config.study == "adaptive" and config.pipeline.declared not in (baselines.never, baselines.always):
+        further = [[answers, identity["prompt"], identity["policy"], config.seed]]
+    return frozenset(digest(work)[:12] for work in (*answers, *further))
+
+
+def _scoring(config: RunConfig) -> Iterator[Any]:
+    ue = config.ue
+    settings = {
+        "samples": [ue.samples, config.seed],
+        "verdict": ue.p_true_prompt,
+        "background_embeddings": [ue.background, ue.background_size],
+    }
+    needs = [need for method in ue.methods for need in method.estimator.needs]
+    # Beside a density, other scores skip the half of the training questions that it is fitted on.
+    halves = ["second"] if "train_embeddings" in needs else ["first", "second"]
+    for need, half in product(needs, halves):
+        source, judge = (STATISTICS[need].source, STATISTICS[need].judge) if need in STATISTICS else (need, None)
+        if source:
+            yield [half, source, settings.get(source)]
+        if source and judge:
+            yield [half, source, settings.get(source), getattr(config.judges, judge)]
