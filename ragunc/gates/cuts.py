@@ -42,4 +42,7 @@ def within_budget(gate: FittedGate, train: Outcomes, budget: float) -> FittedGat
     gains = np.append(0, np.bincount(level_of, train.gain[scored])[::-1]).cumsum().round(9)
     retrievals = np.append((~scored).sum(), np.bincount(level_of)[::-1]).cumsum()
     affordable = max(np.count_nonzero(retrievals <= budget * len(train) + 1e-9), 1)
+    if affordable == 1 and gains[1] > 0 and budget * len(train) >= retrievals[0] + 1:
+        note = f"The least certain questions tie, and together exceed the budget of {budget:g}: none of them retrieves."
+        gate = replace(gate, warnings=(*gate.warnings, note))
     return retrieving_from(gate, limits[gains[:affordable].argmax()], ranks)

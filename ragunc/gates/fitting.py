@@ -95,8 +95,8 @@ def _choices(config: ClassifierConfig, feature_count: int) -> list[tuple[Classif
 def _certified(train: Outcomes, config: ClassifierConfig, seed: int, orient: bool, groups: Sequence[str]) -> FittedGate:
     """Whatever has to be learnt is learnt on questions set aside for it, and is never fitted again."""
     several = len(train.features) > 1
-    position = folds.shuffled_positions(groups, seed, "setting aside")
     set_aside = round(len(set(groups)) * (COMBINING_SHARE if several else ORIENTING_SHARE if orient else 0))
+    position = folds.shuffled_positions(groups, seed, "setting aside") if set_aside else np.zeros(len(groups))
     fitting, evidence = np.flatnonzero(position < set_aside), np.flatnonzero(position >= set_aside)
     if several:
         target = config.target

@@ -1,6 +1,6 @@
 """Every metric of a multiple-choice run, with intervals, whatever the order of its questions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,7 @@ class _Scores:
     gaps: dict[str, Floats]
     """For the calibration errors."""
     bins: dict[str, binning.Bins]
+    confidence: Floats
 
 
 def summarise_choices(
@@ -48,18 +49,17 @@ def summarise_choices(
     The baseline's `never_*` figures are exactly those of a call that is given the baseline alone.
     """
     inputs.positive_integer("bins", bins)
-    table, offered = _read("logprobs", logprobs)
+    table, offered = read_logprobs("logprobs", logprobs)
     right = inputs.option_labels(labels, offered)
     bootstrap = Bootstrap(len(right), seed)
 
     def score(*tables: Floats) -> list[_Scores]:
-        # Weights go to questions by position, so the positions are made to follow from the content.
-        order = np.lexsort(np.column_stack([*tables, offered, right]).T)
+        order = _content_order(*tables, offered, right)
         return [_score(each[order], offered[order], right[order], bins, bin_centres) for each in tables]
 
     summary: Summary = {"n": len(right), **_levels(score(table)[0], bootstrap, seed)}
     if baseline is not None:
-        never, never_offered = _read("baseline", baseline)
+        never, never_offered = read_logprobs("baseline", baseline)
         if not np.array_equal(offered, never_offered):
             raise UserError("The baseline has other questions or options than logprobs: score the same ones in both.")
         summary |= {f"never_{name}": value for name, value in _levels(score(never)[0], bootstrap, seed).items()}
@@ -68,11 +68,38 @@ def summarise_choices(
     return summary
 
 
-def _read(name: str, logprobs: LogProbs) -> tuple[Floats, Flags]:
+def summarise_table(
+    logprobs: Floats,
+    offered: Flags,
+    labels: Indices,
+    bootstrap: Bootstrap,
+    seed: int,
+    bins: int,
+    bin_centres: bool,
+    names: Collection[str],
+) -> Summary:
+    """The metrics in `names` alone, for a table that has been checked."""
+    order = _content_order(logprobs, offered, labels)
+    scores = _score(logprobs[order], offered[order], labels[order], bins, bin_centres)
+    wanted = _Scores(
+        {name: values for name, values in scores.values.items() if name in names},
+        {name: gaps for name, gaps in scores.gaps.items() if name in names},
+        {name: cut for name, cut in scores.bins.items() if f"{name}_floor" in names},
+        scores.confidence,
+    )
+    return _levels(wanted, bootstrap, seed)
+
+
+def read_logprobs(name: str, logprobs: LogProbs) -> tuple[Floats, Flags]:
     table, offered = inputs.option_table(name, logprobs, padding=-np.inf)
     with np.errstate(over="ignore"):
         inputs.check_distributions(f"exp({name})", np.exp(table))
     return table, offered
+
+
+def _content_order(*tables: np.ndarray) -> Indices:
+    """Weights go to questions by position, so the positions are made to follow from the content."""
+    return np.lexsort(np.column_stack(tables).T)
 
 
 def _score(logprobs: Floats, offered: Flags, labels: Indices, bins: int, bin_centres: bool) -> _Scores:
@@ -88,15 +115,17 @@ def _score(logprobs: Floats, offered: Flags, labels: Indices, bins: int, bin_cen
         "mean_confidence": confidence,
         "confidence_gap": confidence - correct,
     }
-    return _Scores(values, gaps | {"ace_classwise": binning.classwise_gaps(probs, offered, labels, bins)}, cuts)
+    gaps["ace_classwise"] = binning.classwise_gaps(probs, offered, labels, bins)
+    return _Scores(values, gaps, cuts, confidence)
 
 
 def _levels(scores: _Scores, bootstrap: Bootstrap, seed: int) -> Summary:
-    bounds = _BOUNDS | {"nll": (0.0, _reach(scores.values["nll"]))}
-    means = {name: bootstrap.mean(values, bounds[name]) for name, values in scores.values.items()}
+    means = {
+        name: bootstrap.mean(values, _BOUNDS.get(name) or (0.0, _reach(values)))
+        for name, values in scores.values.items()
+    }
     errors = {name: error_interval(gaps, bootstrap) for name, gaps in scores.gaps.items()}
-    confidence = scores.values["mean_confidence"]
-    floors = {f"{name}_floor": error_floor(cut, confidence, seed) for name, cut in scores.bins.items()}
+    floors = {f"{name}_floor": error_floor(cut, scores.confidence, seed) for name, cut in scores.bins.items()}
     return {**flatten(means | errors), **floors}
 
 

@@ -25,6 +25,8 @@ def of_run(metrics: Metrics) -> Summary:
         f"n = {metrics['n']}, with 95% intervals. Overconf. is mean confidence minus accuracy. At this n a perfectly "
         f"calibrated model would show an ECE of {number(metrics, 'ece_floor')}."
     ]
+    if "recalibrated_ece" in metrics:
+        notes.append(_recalibration(metrics))
     return Summary(["", *columns], rows, [*notes, verdict(metrics)] if paired else notes)
 
 
@@ -50,6 +52,16 @@ def verdict(metrics: Metrics) -> str:
     trust = {-1: " Confidence is more trustworthy.", 1: " Confidence is less trustworthy."}
     agreed = {signs["ECE"], signs["Brier"]} - {0}
     return f"Retrieval {'; '.join(moves)}.{trust[agreed.pop()] if len(agreed) == 1 else ''}"
+
+
+def _recalibration(metrics: Metrics) -> str:
+    return (
+        f"Recalibrated on held-out folds{', with retrieval' if 'never_accuracy' in metrics else ''}: "
+        f"ECE {with_interval(metrics, 'recalibrated_ece')} at accuracy {number(metrics, 'recalibrated_accuracy')}, or "
+        f"{number(metrics, 'tempered_ece')} by a temperature of {metrics['temperature']:.2f} alone. Answer sets for "
+        f"{100 * metrics['conformal_level']:g}% coverage hold {metrics['conformal_size']:.1f} options, and the right "
+        f"one {metrics['conformal_coverage']:.0%} of the time."
+    )
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,23 +1,30 @@
 """Can the model's confidence be trusted once it retrieves? (Ozaki et al.)"""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from ragunc.config import RunConfig
 from ragunc.data.datasets import open_dataset
 from ragunc.data.records import LETTERS, Question
+from ragunc.data.splits import wording
 from ragunc.engine.backend import Backend
 from ragunc.engine.requests import Steps
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError, some
+from ragunc.gates import folds
 from ragunc.metrics.calibration_summary import summarise_choices
+from ragunc.metrics.recalibration_summary import recalibrate, summarise_recalibration
 from ragunc.models.factory import open_model
 from ragunc.pipelines.choose import Choice, choose
 from ragunc.pipelines.prompts import ChoicePrompts
 from ragunc.studies import alarms
 from ragunc.studies.study import Findings, Retrieval, open_retrieval, passage_table, require_text
 
-RESULT_VERSION = 1
+RESULT_VERSION = 2
+RECALIBRATION_FOLDS = 5
 
 
 class CalibrationStudy:
@@ -40,7 +47,7 @@ class CalibrationStudy:
             "limit": len(self.questions),
             "model": self.model.identity,
             "prompt": self.prompts.identity,
-            "metrics": [config.metrics.bins, config.metrics.bin_centres, config.seed],
+            "metrics": [config.metrics.bins, config.metrics.bin_centres, config.metrics.coverage, config.seed],
         }
         self.retrieval = None
         if config.retriever.kind != "none":
@@ -56,7 +63,8 @@ class CalibrationStudy:
         closed = list(engine.run("closed-book", {q.id: choose(q, self.prompts) for q in self.questions}).values())
         warnings = [*self.dataset.warnings, *self._alarms("Closed-book", closed)]
         if self.retrieval is None:
-            return Findings({**self._key(), **self._columns(closed)}, self._metrics(closed), warnings)
+            columns, metrics = self._recalibrated(closed)
+            return Findings(self._key() | self._columns(closed) | columns, self._metrics(closed) | metrics, warnings)
 
         work = {question.id: self._with_passages(question, self.retrieval) for question in self.questions}
         informed = list(engine.run("with retrieval", work).values())
@@ -65,7 +73,12 @@ class CalibrationStudy:
         baseline = {f"never_{name}": cells for name, cells in self._columns(closed).items() if name != "passage_ids"}
         predictions = {**self._key(), **self._columns(informed), **baseline}
         shown = passage_table(passage for choice in informed for passage in choice.passages)
-        return Findings(predictions, self._metrics(informed, closed), warnings, shown)
+        metrics = self._metrics(informed, closed)
+        for prefix, choices in (("", informed), ("never_", closed)):
+            columns, figures = self._recalibrated(choices)
+            predictions |= {prefix + name: cells for name, cells in columns.items()}
+            metrics |= {prefix + name: value for name, value in figures.items()}
+        return Findings(predictions, metrics, warnings, shown)
 
     def _with_passages(self, question: Question, retrieval: Retrieval) -> Steps[Choice]:
         hits = yield retrieval.retriever.request(question.text, self.config.top_k, question.id)
@@ -111,6 +124,22 @@ class CalibrationStudy:
             "cut_prompts": sum(choice.cut_tokens > 0 for choice in choices),
             "unknown_token_prompts": sum(choice.unknown_tokens > 0 for choice in choices),
         }
+
+    def _recalibrated(self, choices: Sequence[Choice]) -> tuple[dict[str, list[Any]], dict[str, float | None]]:
+        settings, seed = self.config.metrics, self.config.seed
+        groups = [repr(wording(question)) for question in self.questions]
+        splits = folds.split(groups, RECALIBRATION_FOLDS, seed)
+        result = recalibrate([choice.logprobs for choice in choices], self._labels, splits, groups, settings.coverage)
+        probs, chosen = np.exp(result.logprobs), result.logprobs.argmax(axis=1)
+        columns = {
+            "recalibrated_prediction": [LETTERS[index] for index in chosen],
+            "recalibrated_correct": (chosen == result.labels).tolist(),
+            "recalibrated_confidence": probs.max(axis=1).tolist(),
+            "recalibrated_probs": [row[offered].tolist() for row, offered in zip(probs, result.offered, strict=True)],
+            "tempered_confidence": np.exp(result.tempered.max(axis=1)).tolist(),
+            "conformal_set": [list(compress(LETTERS, row)) for row in result.sets],
+        }
+        return columns, summarise_recalibration(result, seed, bins=settings.bins, bin_centres=settings.bin_centres)
 
     def _alarms(self, condition: str, choices: Sequence[Choice]) -> list[str]:
         raised = [

@@ -129,7 +129,7 @@ def test_bad_input_is_refused():
         table([1, 2], [1, np.nan])
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "certified"])
 def test_presets_hold_the_defaults(name, pytestconfig):
     preset = yaml.safe_load((pytestconfig.rootpath / f"conf/classifier/{name}.yaml").read_text())
     assert ClassifierConfig(**preset) == ClassifierConfig(name=name)

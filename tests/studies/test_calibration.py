@@ -7,7 +7,7 @@ import ragunc
 from ragunc.cli.compose import compose_config
 from ragunc.experiment import Cell
 from ragunc.models import local
-from ragunc.reporting.calibration_summary import verdict
+from ragunc.reporting.calibration_summary import of_run, verdict
 from ragunc.studies import alarms
 
 
@@ -38,11 +38,36 @@ def test_the_run_folder_holds_predictions_that_give_its_metrics(run):
     )
 
 
+def test_the_recalibrated_columns_give_their_metrics(run):
+    result = run("limit=12", "top_k=2", "metrics.coverage=0.5")
+    table, metrics = result.predictions, result.metrics
+    for prefix in ("", "never_"):
+        probs, sets = list(table[f"{prefix}recalibrated_probs"]), table[f"{prefix}conformal_set"]
+        assert metrics[f"{prefix}recalibrated_brier"] == pytest.approx(ragunc.metrics.brier(probs, table.label))
+        assert metrics[f"{prefix}recalibrated_accuracy"] == pytest.approx(table[f"{prefix}recalibrated_correct"].mean())
+        tempered = ragunc.metrics.ece(table[f"{prefix}tempered_confidence"], table[f"{prefix}correct"])
+        assert metrics[f"{prefix}tempered_ece"] == pytest.approx(tempered)
+        covered = ["ABCD"[label] in letters for label, letters in zip(table.label, sets, strict=True)]
+        assert metrics[f"{prefix}conformal_coverage"] == pytest.approx(np.mean(covered))
+        assert metrics[f"{prefix}conformal_size"] == pytest.approx(sets.map(len).mean())
+        assert np.mean(covered) >= 0.5 and sets.map(len).mean() < 4
+    assert f"ECE {metrics['recalibrated_ece']:.3f}" in of_run(metrics).notes[1]
+    assert "for 50% coverage" in of_run(metrics).notes[1]
+
+
+def test_a_duplicate_does_not_recalibrate_its_twin(run, tmp_path):
+    rows = [
+        {"id": f"q{n}", "question": "Which is a fruit?", "options": ["Apple", "Brick"], "answer": "B"} for n in "12"
+    ]
+    table = run("retriever=none", *questions_file(tmp_path, *rows)).predictions
+    assert np.stack(table.recalibrated_probs) == pytest.approx(np.stack(table.probs))
+
+
 def test_the_baseline_is_the_closed_book_run_and_is_free(run, tmp_path):
     own = f"cache_dir={tmp_path / 'cache'}"
     rag, closed = run("limit=6", "retriever=gold", own), run("limit=6", "retriever=none", own)
     assert (rag.info["model_requests"], closed.info["model_requests"]) == (12, 0)
-    for name in ("accuracy", "ece", "ece_lo", "ace_classwise_hi", "brier", "nll"):
+    for name in ("accuracy", "ece", "ece_lo", "ace_classwise_hi", "brier", "nll", "recalibrated_nll", "temperature"):
         assert rag.metrics[f"never_{name}"] == closed.metrics[name]
 
 
@@ -55,6 +80,7 @@ def test_the_folder_follows_what_can_change_the_result_and_nothing_else(tmp_path
     assert folder("retriever=gold") == folder("retriever=gold", "top_k=9", "corpus=textbooks")
     changes = ["top_k=1", "position=after_choices", "scoring=text", "prompt.instruction=Pick.", "chunk.size=200"]
     changes += ["seed=1", "dataset.seed=1", "model.max_length=200", "metrics.bins=5", "retriever.k1=1", "limit=9"]
+    changes += ["metrics.coverage=0.8"]
     assert len({folder(), *map(folder, changes)}) == 1 + len(changes)
 
 
