@@ -1,5 +1,6 @@
 """Fetching published files into the cache: once, and whole or not at all."""
 
+import errno
 import os
 import re
 import shutil
@@ -31,6 +32,11 @@ class Download(ABC):
         try:
             return self._entry(build_once(cache_dir / "downloads" / "v1" / self.name, self._download))
         except (FetchError, OSError, HTTPException) as error:
+            if getattr(error.__cause__ or error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                raise UserError(
+                    f"The disk is full under {cache_dir}, where {self.name} was being downloaded: free some space and "
+                    "run again, or move cache_dir to a larger disk."
+                ) from error
             reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
             raise UserError(
                 f"Could not download {self.name} from {self.source} ({reason}): "

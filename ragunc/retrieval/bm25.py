@@ -1,6 +1,7 @@
 """BM25 in memory with bm25s: title and text as one field, English stop words, Snowball stemming."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -72,8 +73,16 @@ def _warn_if_too_large(store: PassageStore) -> None:
     from ragunc.models.devices import memory_bytes
 
     needed, present = store.size_in_bytes * _MEMORY_PER_BYTE, memory_bytes("cpu")
+    # A SLURM job is killed at its own limit, which is usually far below the node's memory.
+    if job_mebibytes := _slurm_number("MEM_PER_NODE") or _slurm_number("MEM_PER_CPU") * _slurm_number("CPUS_ON_NODE"):
+        present = min(present, job_mebibytes * 2**20)
     if needed > 0.8 * present:
         log.warning(
             f"bm25 needs about {needed / 1e9:.1f} GB to index the {len(store):,} passages of {store.name}, and this "
-            f"machine has {present / 1e9:.1f} GB: use retriever=tantivy, which indexes on disk."
+            f"job has {present / 1e9:.1f} GB: use retriever=tantivy, which indexes on disk."
         )
+
+
+def _slurm_number(name: str) -> int:
+    value = os.environ.get(f"SLURM_{name}", "")
+    return int(value) if value.isdecimal() else 0

@@ -1,10 +1,15 @@
 """The `retriever` section of the config: one class per kind of back end."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from ragunc.errors import UserError
 from ragunc.settings import Settings
+
+QUESTION_WORDS = ("who", "what", "when", "where", "why", "which", "how", "does", "is")
 
 
 class _Common(Settings):
@@ -23,12 +28,43 @@ class Bm25Config(_Common):
     b: float = Field(default=0.75, ge=0, le=1)
 
 
-class TantivyConfig(_Common):
-    kind: Literal["tantivy"] = "tantivy"
+class FieldedConfig(_Common):
+    """BM25 with title and text as separate fields."""
+
     other_field_weight: float = Field(default=1.0, ge=0, le=1)
     """A passage scores its better field, title or text, plus this share of the other."""
     drop_question_words: bool = False
     drop_duplicates: bool = False
+
+
+class TantivyConfig(FieldedConfig):
+    kind: Literal["tantivy"] = "tantivy"
+
+
+class OpenSearchConfig(FieldedConfig):
+    kind: Literal["opensearch"] = "opensearch"
+    url: str
+
+    @field_validator("url", mode="before")
+    @classmethod
+    def _is_an_address_without_secrets(cls, url: Any) -> str:
+        """Raises `UserError`, because the message for any other error would quote the value."""
+        if isinstance(url, str) and re.search("[@?#]", url):
+            raise UserError(
+                "retriever.url must hold no credentials or query, since overrides are stored with runs and cluster "
+                "jobs: give the address alone, and export OPENSEARCH_USER and OPENSEARCH_PASSWORD."
+            )
+        if not isinstance(url, str) or not _is_web_address(url):
+            raise UserError("retriever=opensearch needs its server's address: set retriever.url=http://HOST:9200.")
+        return url.rstrip("/")
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0 and url.split() == [url]
+    except ValueError:
+        return False
 
 
 class DenseConfig(_Common):
@@ -60,5 +96,6 @@ class EvidenceConfig(_Common):
 
 
 RetrieverConfig = Annotated[
-    NoRetrieverConfig | Bm25Config | TantivyConfig | DenseConfig | EvidenceConfig, Field(discriminator="kind")
+    NoRetrieverConfig | Bm25Config | TantivyConfig | OpenSearchConfig | DenseConfig | EvidenceConfig,
+    Field(discriminator="kind"),
 ]

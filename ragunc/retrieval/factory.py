@@ -8,9 +8,10 @@ from ragunc.data.corpora import open_corpus
 from ragunc.data.records import Question
 from ragunc.errors import UserError
 from ragunc.retrieval.bm25 import Bm25
-from ragunc.retrieval.config import RetrieverConfig
+from ragunc.retrieval.config import FieldedConfig, RetrieverConfig
 from ragunc.retrieval.dense import Dense
 from ragunc.retrieval.evidence import EvidenceRetriever
+from ragunc.retrieval.opensearch import OpenSearch
 from ragunc.retrieval.retriever import Retriever
 from ragunc.retrieval.search import Method, SearchRetriever
 from ragunc.retrieval.tantivy import Tantivy
@@ -37,10 +38,18 @@ def open_retriever(
         method = Bm25(config)
     elif config.kind == "tantivy":
         method = Tantivy(config)
+    elif config.kind == "opensearch":
+        method = OpenSearch(config)
     elif config.kind == "dense":
         method = Dense(config, device, cache_dir)
     else:
         raise UserError("retriever=none can't retrieve: choose another, such as retriever=bm25.")
-    drop_duplicates = config.kind == "tantivy" and config.drop_duplicates
-    opened = open_corpus(corpus, cache_dir)
-    return SearchRetriever(config.name, method, opened, chunk, cache_dir, drop_duplicates=drop_duplicates)
+    return SearchRetriever(
+        config.name,
+        method,
+        open_corpus(corpus, cache_dir),
+        chunk,
+        cache_dir,
+        drop_duplicates=isinstance(config, FieldedConfig) and config.drop_duplicates,
+        url=config.url if config.kind == "opensearch" else None,
+    )

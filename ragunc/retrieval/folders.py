@@ -1,15 +1,26 @@
 """The folders under `cache_dir/indexes`. Each is built once, appears only when whole, and is redone if torn."""
 
+import errno
+import json
 import logging
+import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ragunc.files import build_once, digest, lock, read_versioned, write_json
+from filelock import Timeout
+
+from ragunc.errors import UserError
+from ragunc.files import digest, lock, publishing, read_versioned, write_json
 
 FORMAT_VERSION = 1
+# NumPy raises an OSError with no number, and tantivy a ValueError with the number in one of two spellings.
+_NO_ROOM = re.compile(
+    rf"\d+ requested and \d+ written|Not enough free space|(os error|Os . code:) ({errno.ENOSPC}|{errno.EDQUOT})\b"
+)
 log = logging.getLogger(__name__)
 
 
@@ -30,26 +41,55 @@ class IndexFolder:
 
     def ensure(self, build: Callable[[Path], None]) -> Path:
         """The path, after `build` has filled it if need be."""
+        if not self._is_whole():
+            with self.building():
+                if not self._is_whole():
+                    self._build(build)
+        return self.path
 
-        def build_with_manifest(draft: Path) -> None:
+    @contextmanager
+    def building(self) -> Iterator[None]:
+        """One process at a time, with a full disk put in the user's terms."""
+        try:
+            with _turn(self.path):
+                yield
+        except (OSError, ValueError) as error:
+            if getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT) and not _NO_ROOM.search(str(error)):
+                raise
+            raise UserError(
+                f"The disk is full under {self.parent}: free some space and run again, or move cache_dir to a larger "
+                "disk. Finished work is kept."
+            ) from error
+
+    def _build(self, build: Callable[[Path], None]) -> None:
+        if self.path.exists():
+            log.warning("%s has lost files or parts of them: building it again.", self.path)
+            shutil.rmtree(self.path)
+        with publishing(self.path) as draft:
             build(draft)
             sizes = {path.name: path.stat().st_size for path in draft.iterdir() if not path.name.startswith(".")}
             manifest = {"format_version": FORMAT_VERSION, "identity": self.identity, "bytes": sizes}
             write_json(draft / "manifest.json", manifest)
 
-        if self._is_torn():
-            with lock(self.path):
-                if self._is_torn():
-                    log.warning("%s has lost files or parts of them: building it again.", self.path)
-                    shutil.rmtree(self.path)
-        return build_once(self.path, build_with_manifest)
-
-    def _is_torn(self) -> bool:
-        """As after an interrupted copy, or a cluster's purge of old scratch files."""
-        if not self.path.exists():
-            return False
+    def _is_whole(self) -> bool:
+        """An interrupted copy tears a folder, and so does a cluster's purge of old scratch files."""
+        manifest = self.path / "manifest.json"
         try:
-            sizes = read_versioned(self.path / "manifest.json", FORMAT_VERSION)["bytes"]
-            return any((self.path / name).stat().st_size != size for name, size in sizes.items())
-        except FileNotFoundError:
-            return True
+            json.loads(manifest.read_bytes())  # Torn too if cut short, which read_versioned would refuse.
+            sizes = read_versioned(manifest, FORMAT_VERSION)["bytes"]
+            return all((self.path / name).stat().st_size == size for name, size in sizes.items())
+        except (FileNotFoundError, ValueError):
+            return False
+
+
+@contextmanager
+def _turn(path: Path) -> Iterator[None]:
+    """The wait can take hours, and a silent job looks hung."""
+    guard = lock(path)
+    try:
+        held = guard.acquire(blocking=False)
+    except Timeout:
+        log.info("Waiting for another job, which is building %s.", path.name)
+        held = guard.acquire(poll_interval=0.5)
+    with held:
+        yield

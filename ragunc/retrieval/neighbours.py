@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +26,27 @@ log = logging.getLogger(__name__)
 
 class Neighbours:
     def __init__(self, vectors: np.ndarray, folder: IndexFolder, config: DenseConfig, device: str) -> None:
-        """`folder` is where the vectors lie."""
+        """`folder` is where the vectors lie. The index is built now, but takes memory only from the first search."""
         self._vectors = vectors
-        self._metric = config.metric
-        if config.faiss_factory == "Flat":
-            # Saved, it would be a second copy of the vectors, and no quicker to load.
-            self._index = _filled_index(vectors, config)
-        else:
+        self._config = config
+        self._device = pick_device(device)
+        self._saved = None
+        # Saved, a flat index would be a second copy of the vectors, and no quicker to load.
+        if config.faiss_factory != "Flat":
             saved = folder.derived("faiss", factory=config.faiss_factory, metric=config.metric)
-            path = saved.ensure(lambda draft: _save(_filled_index(vectors, config), draft / "index.faiss"))
-            self._index = _faiss().read_index(str(path / "index.faiss"))
-            _set_parameters(self._index, config)
-        self._accelerated = _on_gpu(self._index, pick_device(device))
+            self._saved = saved.ensure(lambda draft: _save(_filled_index(vectors, config), draft / "index.faiss"))
+
+    @cached_property
+    def _index(self) -> Any:
+        if self._saved is None:
+            return _filled_index(self._vectors, self._config)
+        index = _faiss().read_index(str(self._saved / "index.faiss"))
+        _set_parameters(index, self._config)
+        return index
+
+    @cached_property
+    def _accelerated(self) -> Any:
+        return _on_gpu(self._index, self._device)
 
     def search(self, queries: np.ndarray, depth: int) -> list[list[Candidate]]:
         index = self._accelerated if depth <= _GPU_MAX_DEPTH else self._index
@@ -47,7 +57,7 @@ class Neighbours:
     def _scored(self, query: np.ndarray, rows: np.ndarray) -> list[Candidate]:
         """faiss's own scores are rounded differently for different numbers of queries."""
         vectors = self._vectors[rows].astype(np.float64)
-        terms = -((vectors - query) ** 2) if self._metric == "l2" else vectors * query
+        terms = -((vectors - query) ** 2) if self._config.metric == "l2" else vectors * query
         return [Candidate(int(row), float(score)) for row, score in zip(rows, terms.sum(axis=1), strict=True)]
 
 

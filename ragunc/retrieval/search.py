@@ -50,12 +50,15 @@ class SearchRetriever:
         cache_dir: Path,
         *,
         drop_duplicates: bool = False,
+        url: str | None = None,
     ) -> None:
+        """`url` is the server that holds the index, if one does. Like a path, it is no part of the identity."""
         self.name = name
         self._method = method
         self._corpus = corpus
         self._chunk = chunk
         self._drop_duplicates = drop_duplicates
+        self._url = url
         passages = {"version": VERSION, "corpus": corpus.identity, "chunk": chunk.model_dump() if chunk.size else None}
         self._folder = IndexFolder(cache_dir / "indexes", "passages", passages)
         self.identity = {**passages, "method": method.identity, "drop_duplicates": drop_duplicates}
@@ -105,4 +108,4 @@ class SearchRetriever:
             store = PassageStore(self._folder, self._corpus, self._chunk)
             return store, self._method.open(store)
 
-        return _loaded.get((self._folder.path, digest(self._method.identity)), load)
+        return _loaded.get((self._folder.path, self._url, digest(self._method.identity)), load)

@@ -8,13 +8,13 @@ from typing import cast
 import tantivy
 from tantivy import Filter, Occur, Query
 
+from ragunc.errors import UserError
 from ragunc.progress import progress
-from ragunc.retrieval.config import TantivyConfig
+from ragunc.retrieval.config import QUESTION_WORDS, TantivyConfig
 from ragunc.retrieval.ranking import Candidate
 from ragunc.retrieval.store import PassageStore
 
 VERSION = 1
-QUESTION_WORDS = ("who", "what", "when", "where", "why", "which", "how", "does", "is")
 _FIELDS = ("title", "text")
 _WORD = r"\w+(?:['.]\w+)*"
 _POSSESSIVE = re.compile(r"'[sS]\b")
@@ -59,6 +59,19 @@ class TantivyIndex:
 
 
 def _build(store: PassageStore, draft: Path) -> None:
+    try:
+        _write(store, draft)
+    except ValueError as error:
+        # When its writing thread fails, tantivy does not always pass on why.
+        if "index writer was killed" not in str(error):
+            raise
+        raise UserError(
+            f"tantivy could not write under {draft.parent}, most likely because the disk is full: free some space and "
+            "run again, or move cache_dir to a larger disk."
+        ) from error
+
+
+def _write(store: PassageStore, draft: Path) -> None:
     schema = tantivy.SchemaBuilder()
     schema.add_unsigned_field("row", fast=True)
     for field in _FIELDS:

@@ -1,5 +1,6 @@
 """The vectors of a whole corpus, encoded in shards that survive an interruption."""
 
+import io
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -36,12 +37,27 @@ def corpus_vectors(folder: IndexFolder, store: PassageStore, load_encoder: Calla
 def _encode_shards(folder: Path, store: PassageStore, load_encoder: Callable[[], "Encoder"]) -> list[Path]:
     spans = (range(start, min(start + SHARD_ROWS, len(store))) for start in range(0, len(store), SHARD_ROWS))
     shards = {folder / f"{rows.start}-{rows.stop}": rows for rows in spans}
-    missing = {shard: rows for shard, rows in shards.items() if not (shard / "vectors.npy").exists()}
+    missing = {shard: rows for shard, rows in shards.items() if not _is_whole(shard)}
     if missing:
         encoder = load_encoder()
         with progress(f"Encoding {store.name}", "passages", sum(map(len, missing.values()))) as bar:
             for shard, rows in missing.items():
                 vectors = encoder.encode_passages([store[row] for row in rows], bar.update)
                 with publishing(shard) as draft:
-                    np.save(draft / "vectors.npy", vectors)
+                    _save(vectors, draft / "vectors.npy")
     return list(shards)
+
+
+def _save(vectors: np.ndarray, path: Path) -> None:
+    """Through memory: given a file, NumPy does not notice when the disk has no room for the last bytes."""
+    buffer = io.BytesIO()
+    np.save(buffer, vectors)
+    path.write_bytes(buffer.getvalue())
+
+
+def _is_whole(shard: Path) -> bool:
+    try:
+        np.load(shard / "vectors.npy", mmap_mode="r")
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
+    return True

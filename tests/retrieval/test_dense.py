@@ -10,7 +10,8 @@ from transformers import AutoModel, AutoTokenizer
 
 from ragunc.data.readers import read_passages
 from ragunc.errors import UserError
-from ragunc.retrieval import vectors
+from ragunc.models.checkpoint import Checkpoint
+from ragunc.retrieval import neighbours, vectors
 from ragunc.retrieval.encoder import Encoder
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -117,7 +118,8 @@ def test_a_blank_query_matches_nothing(bench):
     assert bench.rows(retriever, "", 2) == []
 
 
-def test_encoding_resumes_after_an_interruption(bench, monkeypatch):
+@pytest.mark.parametrize(("torn", "encoded"), [(False, ["0", "3", "3", "6"]), (True, ["0", "3", "0", "3", "6"])])
+def test_encoding_resumes_after_an_interruption(bench, monkeypatch, torn, encoded):
     monkeypatch.setattr(vectors, "SHARD_ROWS", 3)
     encode, calls = Encoder.encode_passages, []
 
@@ -131,10 +133,24 @@ def test_encoding_resumes_after_an_interruption(bench, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         bench.open("minilm", CORPUS).prepare()
     assert not bench.built("vectors")
+    if torn:
+        (shard,) = bench.cache_dir.glob("indexes/.*.shards/*/vectors.npy")
+        shard.write_bytes(shard.read_bytes()[:-4])
     retriever = bench.open("minilm", CORPUS)
     assert [bench.rows(retriever, running, 1) for _, _, running in PASSAGES] == [[row] for row in range(7)]
-    assert calls == ["0", "3", "3", "6"]
+    assert calls == encoded
     assert not list((bench.cache_dir / "indexes").glob(".*.shards"))
+
+
+def test_preparing_fetches_the_query_encoder_though_the_vectors_are_there(bench, monkeypatch, second_encoder):
+    """Otherwise the first job on an offline node would be the one to need it."""
+    corpus = bench.write(CORPUS)
+    bench.open("minilm", corpus, passage_encoder=second_encoder[0], query_encoder=second_encoder[0]).prepare()
+    load, loaded = Checkpoint.load, []
+    monkeypatch.setattr(Checkpoint, "load", lambda self, *a, **k: loaded.append(self.name) or load(self, *a, **k))
+    monkeypatch.setattr(neighbours, "_filled_index", lambda *_: pytest.fail("took the memory of a search"))
+    bench.open("minilm", corpus, passage_encoder=second_encoder[0]).prepare()
+    assert loaded == [MINILM, MINILM]  # Its weights and its tokenizer.
 
 
 def test_identity_follows_the_encoders_but_not_their_place(bench, second_encoder):

@@ -119,7 +119,10 @@ def test_the_next_cell_of_a_sweep_reuses_the_loaded_index(bench, monkeypatch):
     assert bench.rows(bench.open("bm25", CORPUS), "air", 1) == [2]
 
 
-@pytest.mark.parametrize(("preset", "pattern"), [("bm25", "passages-*/*.jsonl"), ("tantivy", "tantivy-*/*.idx")])
+@pytest.mark.parametrize(
+    ("preset", "pattern"),
+    [("bm25", "passages-*/*.jsonl"), ("tantivy", "tantivy-*/*.idx"), ("tantivy", "tantivy-*/manifest.json")],
+)
 def test_a_torn_index_is_built_again(bench, monkeypatch, preset, pattern):
     bench.open(preset, CORPUS).prepare()
     monkeypatch.setattr(search, "_loaded", Latest())
@@ -149,4 +152,5 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_every_preset_bears_its_name_and_takes_max_length(bench, request):
     names = {path.stem for path in (request.config.rootpath / "conf" / "retriever").glob("*.yaml")}
     assert {"none", "medcpt", "gold"} < names
-    assert {bench.config(name, max_length=256).name for name in names} == names
+    required = {"opensearch": {"url": "http://127.0.0.1:1"}}
+    assert {bench.config(name, max_length=256, **required.get(name, {})).name for name in names} == names

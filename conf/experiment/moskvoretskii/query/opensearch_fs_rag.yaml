@@ -1,0 +1,2 @@
+# @package _global_
+defaults: [tantivy_fs_rag, _self_]
