@@ -12,7 +12,7 @@ import json
 import zlib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from ragunc.cli.compose import compose_config
 from ragunc.files import CONF, digest, slug
 from ragunc.metrics.calibration_summary import summarise_choices
 from ragunc.metrics.policy_summary import Grades, gated, summarise_policy
+from ragunc.metrics.recalibration_summary import recalibrate, summarise_recalibration
 from ragunc.reporting.records import Record
 from ragunc.results.folder import FORMAT_VERSION, write_table
 
@@ -92,6 +93,9 @@ class Sweep:
             found = self._found(dataset, retriever, corpus, EVIDENCE.get(retriever, top_k))
             columns |= informed | {"passage_ids": found} | {f"never_{name}": cells for name, cells in closed.items()}
             metrics = summarise_choices(np.log(informed["probs"]), key, 42, baseline=np.log(closed["probs"]))
+        for prefix in ("", "never_")[: 1 + (retriever != "none")]:
+            repaired = _recalibrated(tuple(map(tuple, columns[f"{prefix}probs"])), tuple(columns["label"]))
+            metrics |= {prefix + name: value for name, value in repaired.items()}
         metrics |= {"option_mass": 0.95, "cut_prompts": 0, "unknown_token_prompts": 0}
         return self._write("calibration", labels, metrics, {"predictions": columns}, **rest)
 
@@ -136,6 +140,7 @@ class Sweep:
         ids = [f"{dataset}-train-{row:04}" for row in range(self.n)] + columns["id"]
         outcomes = {"id": ids, "split": ["train"] * self.n + ["test"] * self.n}
         graded = {f"{p}_{name}": v for p, r in (("never", never), ("always", always)) for name, v in _graded(r).items()}
+        graded |= {"never_correct": never * 1.0, "always_correct": always * 1.0}
         for name, values in ({f"ue_{name}": values for name, values in scores.items()} | graded).items():
             outcomes[name] = np.roll(values, self.n).tolist()
         return self._write("adaptive", labels, metrics, {"predictions": columns, "outcomes": outcomes}, traces, **rest)
@@ -189,6 +194,7 @@ class Sweep:
             tables["outcomes"] = {"id": columns["id"], "split": ["test"] * self.n, "ue_score": score.tolist()}
             for prefix, right in (("never_", never), ("always_", always)):
                 tables["outcomes"] |= {prefix + name: values.tolist() for name, values in _graded(right).items()}
+                tables["outcomes"][f"{prefix}correct"] = (right * 1.0).tolist()
         references = {"never": _grades(never), "always": _grades(always)}
         metrics = summarise_policy(42, final=gated(retrieved, **references), **references, **gate)
         return self._write("evaluate", labels, metrics, tables, **rest)
@@ -259,7 +265,7 @@ class Sweep:
         columns = self._questions(dataset) | {"answers": [[each[0]] for each in words]}
         for prefix, right in policies.items():
             columns[f"{prefix}prediction"] = [each[0 if ok else 1] for each, ok in zip(words, right, strict=True)]
-            columns[f"{prefix}correct"] = right.tolist()
+            columns |= {f"{prefix}correct": right.tolist(), f"{prefix}grade": (right * 1.0).tolist()}
             columns |= {prefix + name: _graded(right)[name].tolist() for name in ("em", "f1")}
         return columns
 
@@ -364,6 +370,14 @@ def _choices(confidence: np.ndarray, right: np.ndarray, key: np.ndarray) -> dict
     columns = {"prediction": ["ABCD"[index] for index in chosen], "correct": right.tolist()}
     columns |= {"confidence": confidence.tolist(), "probs": probs.tolist(), "option_mass": [0.95] * n}
     return columns | {name: [0] * n for name in ("cut_tokens", "unknown_tokens", "unlisted_options")}
+
+
+@lru_cache(maxsize=8)
+def _recalibrated(probs: tuple[tuple[float, ...], ...], key: tuple[int, ...]) -> dict[str, float | None]:
+    """The metrics alone: no report reads the recalibrated columns."""
+    rows = np.arange(len(key))
+    halves = [(rows[::2], rows[1::2]), (rows[1::2], rows[::2])]
+    return summarise_recalibration(recalibrate(np.log(probs), key, halves, list(map(str, rows)), 0.9), 42)
 
 
 def _graded(right: np.ndarray) -> dict[str, np.ndarray]:

@@ -22,6 +22,8 @@ class Number:
     signed: bool = False
     verdict: Verdict | None = None
     """Against the table's reference, and only where the difference is more than noise."""
+    p_value: bool = False
+    """Whether one too small for its digits is shown as "<0.001" and not as zero."""
 
 
 @dataclass(frozen=True)
@@ -62,3 +64,12 @@ class Section:
     name: str
     title: str
     blocks: list[Block] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What the page opens with: a sentence that can be read alone, and the figures behind it."""
+
+    kind: Literal["better", "worse", "mixed", "no change", "saving", "no saving", "caution"]
+    headline: str
+    details: Sequence[str] = ()

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
+    from ragunc.metrics.inputs import Floats
+
 
 @dataclass(frozen=True, eq=False)
 class Record:
@@ -41,6 +43,13 @@ class Record:
         options = columns.get("options")
         key = (options, columns["label"]) if options and any(options) else (columns["answers"],)
         return digest(sorted(zip(columns["id"], columns["question"], *key, strict=True), key=lambda row: row[0]))
+
+    def grades(self) -> dict[str, "Floats"]:
+        """From 0 to 1, in the order of `predictions`, by prefix: "" for the run's own, then "never_" and "always_"."""
+        prefixes = ("", "never_", "always_")
+        table = self.arrow("predictions", *(prefix + name for prefix in prefixes for name in ("correct", "grade")))
+        name = "grade" if "grade" in table.column_names else "correct"
+        return {p: table[p + name].to_numpy().astype(float) for p in prefixes if p + name in table.column_names}
 
     def has(self, table: str) -> bool:
         return (self.path / f"{table}.parquet").is_file()

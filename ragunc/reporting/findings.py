@@ -1,0 +1,134 @@
+"""Where retrieval changed accuracy or calibration by more than noise, in sentences and in a table."""
+
+from collections.abc import Mapping, Sequence
+
+from ragunc.metrics.significance import ALPHA
+from ragunc.reporting.blocks import Finding, Number, Table, Verdict
+from ragunc.reporting.comparisons import Change, Effect, interval_verdict
+from ragunc.reporting.wording import answerer, counted, grouped, listed, rounded, shown
+
+MOST_TOLD_SINGLY = 4
+
+
+def retrieval_findings(effects: Sequence[Effect], sets: Mapping[str, str]) -> list[Finding]:
+    """A finding for each comparison where they are few, and otherwise one for each set of questions."""
+    by_set = grouped([effect for effect in effects if effect.brier], lambda effect: effect.record.questions)
+    groups = [by_set[key] for key in sets if key in by_set]
+    groups.append([e for key in sets for e in effects if e.record.questions == key and not e.brier])
+    found = []
+    for group in groups:
+        few = len(group) <= (MOST_TOLD_SINGLY if len(by_set) <= 2 else 1)
+        found += [_single(effect, sets) for effect in group] if few else [_several(group, sets)]
+    return found
+
+
+def effects_table(effects: Sequence[Effect], sets: Mapping[str, str]) -> Table:
+    header = ["Questions", "Model", "Retrieval", "Closed-book", "With retrieval", "Accuracy change", "Fixed", "Broke"]
+    header += ["p", "Holm p", "Brier change", "Brier p", "Brier Holm p"]
+    rows: list[list[str | Number | None]] = [
+        [
+            *(sets[effect.record.questions], answerer(effect.record), effect.setting),
+            *(Number(effect.accuracy.before), Number(effect.accuracy.after), effect.accuracy.cell),
+            *(Number(effect.fixed, digits=0), Number(effect.broke, digits=0), *p_cells(effect.accuracy)),
+            *([effect.brier.cell, *p_cells(effect.brier)] if effect.brier else [None] * 3),
+        ]
+        for effect in sorted(effects, key=lambda effect: sets[effect.record.questions])
+    ]
+    note = (
+        "Accuracy without and with retrieval, on the same questions. Fixed and Broke count the answers that became "
+        "better and worse. p is from McNemar's exact test (a paired t-test for Brier, and for partial credit)."
+    )
+    return Table("retrieval_effects", "Every test of retrieval against closed-book", header, rows, note, folded=True)
+
+
+def p_cells(change: Change) -> list[Number]:
+    return [Number(change.p, p_value=True), Number(change.p_holm, p_value=True)]
+
+
+def in_points(change: Change) -> str:
+    return f"{_points(change.difference)} points (95% interval {_points(change.low)} to {_points(change.high)})"
+
+
+def _points(share: float | None) -> str:
+    return rounded(None if share is None else 100 * share, 1, signed=True)
+
+
+def _p(change: Change) -> str:
+    value = shown(Number(change.p_holm, p_value=True))[0]
+    corrected = f"corrected p {value.replace('<', '< ') if '<' in value else f'= {value}'}"
+    return corrected + (", though it would pass as a lone test" if change.p < ALPHA <= change.p_holm else "")
+
+
+def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
+    record, accuracy, brier = effect.record, effect.accuracy, effect.brier
+    if accuracy.verdict:
+        verb = "raised" if accuracy.verdict == "better" else "lowered"
+        outcome = f"{verb} accuracy from {accuracy.before:.1%} to {accuracy.after:.1%}"
+    else:
+        outcome = f"made no detectable difference to accuracy at n = {record.metrics['n']:,}"
+    if brier and brier.verdict:
+        link = "and" if brier.verdict == accuracy.verdict else "but"
+        outcome += f", {link} made the stated probabilities {brier.verdict}"
+    levels = "" if accuracy.verdict else f"from {accuracy.before:.1%} to {accuracy.after:.1%}, "
+    details = [
+        f"Accuracy: {levels}{in_points(accuracy)}; {_p(accuracy)}. It fixed {counted(effect.fixed, 'answer')} and "
+        f"broke {effect.broke:,}."
+    ]
+    if brier:
+        low, high = (rounded(end, 3, signed=True) for end in (brier.low, brier.high))
+        details.append(
+            f"Brier score: from {brier.before:.3f} to {brier.after:.3f}, {brier.verdict or 'within noise'} (change "
+            f"{low} to {high}; {_p(brier)}). Calibration error (ECE): from {rounded(record.metrics['never_ece'], 3)} "
+            f"to {rounded(record.metrics['ece'], 3)}, {interval_verdict(record, 'ece') or 'within noise'}."
+        )
+    means = "retrieval" if effect.setting == "retrieval" else f"retrieval ({effect.setting})"
+    headline = f"On {sets[record.questions]} with {answerer(record)}, {means} {outcome}."
+    return _finding([accuracy.verdict, brier.verdict if brier else None], headline, details)
+
+
+def _several(effects: Sequence[Effect], sets: Mapping[str, str]) -> Finding:
+    names = list(dict.fromkeys(sets[effect.record.questions] for effect in effects))
+    verdicts = [effect.accuracy.verdict for effect in effects]
+    where = names[0] if len(names) == 1 else f"{len(names)} sets of open questions"
+    details = []
+    for title, sign, verdict in (("gain", 1, "better"), ("loss", -1, "worse")):
+        if moved := [effect for effect in effects if effect.accuracy.verdict == verdict]:
+            top = max(moved, key=lambda effect: sign * effect.accuracy.difference)
+            on = f" on {sets[top.record.questions]}" if len(names) > 1 else ""
+            details.append(
+                f"Largest {title}: {answerer(top.record)}{on} with {top.setting}, {in_points(top.accuracy)}."
+            )
+    if quiet := [effect.accuracy for effect in effects if not effect.accuracy.verdict]:
+        least, most = (_points(pick(change.difference for change in quiet)) for pick in (min, max))
+        span = least if least == most else f"{least} to {most}"
+        details.append(f"In {counted(len(quiet), 'setting')} the change ({span} points) can't be told from noise.")
+    briers = [effect.brier.verdict for effect in effects if effect.brier]
+    if briers:
+        errors = [interval_verdict(effect.record, "ece") for effect in effects]
+        details.append(
+            f"The stated probabilities (Brier score) {_tally(briers, 'improved', 'worsened')}. Calibration error "
+            f"(ECE), judged by its uncorrected interval, {_tally(errors, 'fell', 'rose')}."
+        )
+    if harmed := [e for e in effects if "worse" in (e.accuracy.verdict, e.brier and e.brier.verdict)]:
+        models = [f"{name} ({len(own)})" for name, own in grouped(harmed, lambda e: answerer(e.record)).items()]
+        if len({answerer(effect.record) for effect in effects}) > 1:
+            details.append(f"The settings that did harm are with {listed(models)}.")
+    if any(verdicts):
+        outcome = _tally(verdicts, "raised accuracy", "lowered it" if "better" in verdicts else "lowered accuracy")
+    else:
+        outcome = f"made no detectable difference to accuracy in any of {len(effects):,} settings"
+    return _finding([*verdicts, *briers], f"On {where}, retrieval {outcome}.", details)
+
+
+def _tally(verdicts: Sequence[Verdict | None], better: str, worse: str) -> str:
+    counts = [(better, verdicts.count("better")), (worse, verdicts.count("worse"))]
+    counts = [(verb, count) for verb, count in counts if count]
+    if not counts:
+        return "showed no detectable change"
+    (verb, count), *rest = counts
+    return f"{verb} in {count:,} of {len(verdicts):,} settings" + "".join(f" and {v} in {n:,}" for v, n in rest)
+
+
+def _finding(verdicts: Sequence[Verdict | None], headline: str, details: Sequence[str]) -> Finding:
+    moved = {verdict for verdict in verdicts if verdict}
+    return Finding("mixed" if len(moved) > 1 else moved.pop() if moved else "no change", headline, details)

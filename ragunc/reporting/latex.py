@@ -1,0 +1,87 @@
+"""A table as LaTeX, whose text is never read as a command."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from ragunc.reporting.blocks import Number, Table
+from ragunc.reporting.wording import shown, text_columns
+
+MOST_ROWS_ON_A_PAGE = 40
+LONGEST_UNWRAPPED = 45
+
+_SYMBOLS = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    # In braces, since after a row's end these three would be read as part of the line break.
+    **{character: f"{{{character}}}" for character in "[]*"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "`": r"\textasciigrave{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    '"': r"\texttt{\char34}",
+    "\N{MINUS SIGN}": "$-$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
+    "≈": r"$\approx$",
+    "√": r"$\surd$",
+    "∞": r"$\infty$",
+}
+_GREEK = {"alpha", "beta", "gamma", "delta", "epsilon", "kappa", "lambda", "mu", "pi", "rho", "sigma", "tau", "chi"}
+_MARKS = {"better": "$^{+}$", "worse": "$^{-}$", None: ""}
+
+
+def as_latex(table: Table) -> str:
+    texts = text_columns(table)
+    widths = [
+        max((len(cell) for cell in column if isinstance(cell, str)), default=0)
+        for column in zip(*table.rows, strict=True)
+    ]
+    wrapped = {column for column, width in enumerate(widths) if width > LONGEST_UNWRAPPED}
+    columns = "".join("p{5cm}" if column in wrapped else "l" if text else "r" for column, text in enumerate(texts))
+    head = [r"\toprule", _row(table.header), r"\midrule"]
+    body = [*map(_row, table.rows), r"\bottomrule"]
+    marks = any(isinstance(cell, Number) and cell.verdict for row in table.rows for cell in row)
+    title = table.title if table.title.endswith(("?", ".")) else f"{table.title}."
+    legend = " $^{+}$ marks better and $^{-}$ worse." if marks else ""
+    label = re.sub(r"[^\w.-]", "_", table.name, flags=re.ASCII)
+    caption = rf"\caption{{{escaped(f'{title} {table.note}'.strip())}{legend}}}\label{{tab:{label}}}"
+    if len(table.rows) > MOST_ROWS_ON_A_PAGE:
+        needs = "booktabs and longtable"
+        lines = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", rf"\begin{{longtable}}{{{columns}}}", rf"{caption}\\"]
+        lines += [*head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
+    else:
+        needs = "booktabs and graphicx"
+        lines = [r"\begin{table}", r"\centering\small", caption]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", *head, *body, r"\end{tabular}}", r"\end{table}"]
+    return "\n".join([f"% Needs the packages {needs}. Text in other scripts than Latin needs LuaLaTeX.", *lines, ""])
+
+
+def escaped(text: str) -> str:
+    plain = "".join(_SYMBOLS.get(character) or _letter(character) for character in text)
+    return re.sub(r"(?<=([-',]))(?=\1)", "{}", plain)  # Otherwise -- would become a dash.
+
+
+def _letter(character: str) -> str:
+    if character.isspace() or unicodedata.category(character).startswith("C"):
+        return " "
+    if character.isascii():
+        return character
+    script, _, name = unicodedata.name(character, "").lower().replace("lamda", "lambda").rpartition(" ")
+    if script == "greek small letter" and name in _GREEK:
+        return f"$\\{name}$"
+    return r"$\Delta$" if (script, name) == ("greek capital letter", "delta") else character
+
+
+def _row(cells: Sequence[str | Number | None]) -> str:
+    return " & ".join(map(_cell, cells)) + r" \\"
+
+
+def _cell(cell: str | Number | None) -> str:
+    if not isinstance(cell, Number):
+        return "--" if cell is None else escaped(cell)
+    value, interval = shown(cell)
+    return escaped(value) + _MARKS[cell.verdict] + (rf" {{\tiny {escaped(interval)}}}" if interval else "")

@@ -1,0 +1,96 @@
+"""The page itself. Jinja escapes every text, and the script writes text only as text."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ragunc.reporting import browser
+from ragunc.reporting.blocks import Figure, Finding, Number, Section, Table
+from ragunc.reporting.images import Image
+from ragunc.reporting.records import Record
+from ragunc.reporting.wording import answerer, counted, listed, shown, text_columns
+
+MOST_BYTES = 19_500_000
+MOST_FIGURE_BYTES = 7_000_000
+MOST_BROWSER_BYTES = 8_000_000
+"""Unpacked, this is already some 40 MB for the reader's browser to parse."""
+_ASSETS = Path(__file__).with_name("assets")
+_BASE64 = 4 / 3
+
+
+@dataclass(frozen=True)
+class Contents:
+    records: Sequence[Record]
+    sets: Mapping[str, str]
+    findings: Sequence[Finding]
+    evidence: Section
+    """The tables behind the findings."""
+    sections: Sequence[Section]
+    inventory: Section
+
+    @property
+    def all_sections(self) -> list[Section]:
+        return [self.evidence, *self.sections, self.inventory]
+
+
+def render(contents: Contents, images: Mapping[str, Image]) -> bytes:
+    """Within `MOST_BYTES`: figures and rows beyond their share are left to the files, and the browser gets the rest."""
+    embedded, spent = {}, 0.0
+    for name, image in images.items():
+        if (spent := spent + _BASE64 * len(image.png)) <= MOST_FIGURE_BYTES:
+            embedded[name] = image
+    empty, most_rows = browser.Browser(b"", 0, 0), 2000
+    while len(bare := _html(contents, embedded, most_rows, empty)) > 0.8 * MOST_BYTES and most_rows:
+        most_rows //= 2
+    budget = int(min(MOST_BYTES - len(bare), MOST_BROWSER_BYTES) / _BASE64)
+    return _html(contents, embedded, most_rows, browser.pack(contents.records, contents.sets, budget))
+
+
+def _html(contents: Contents, images: Mapping[str, Image], most_rows: int, questions: browser.Browser) -> bytes:
+    environment = Environment(
+        loader=FileSystemLoader(_ASSETS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"base64": lambda data: base64.b64encode(data).decode(), "shown": shown, "counted": counted}
+    environment.filters |= {"text_columns": text_columns, "repeats": _repeats}
+    for name, kind in {"table": Table, "figure": Figure, "a_number": Number}.items():
+        environment.tests[name] = lambda value, kind=kind: isinstance(value, kind)
+    page = environment.get_template("page.html").render(
+        contents=contents,
+        scope=_scope(contents),
+        images=images,
+        most_rows=most_rows,
+        browser=questions,
+        confident=browser.CONFIDENT,
+        style=(_ASSETS / "page.css").read_text(encoding="utf-8"),
+        scripts=[(_ASSETS / name).read_text(encoding="utf-8") for name in ("tables.js", "browser.js")],
+        version=version("ragunc"),
+        today=datetime.now(UTC).date().isoformat(),
+    )
+    return page.encode(errors="replace")
+
+
+def _scope(contents: Contents) -> str:
+    if not (records := contents.records):
+        return "No run is complete."
+    models = list(dict.fromkeys(record.labels.get("model") or answerer(record) for record in records))
+    names = list(contents.sets.values())
+    questions = listed(names) if len(names) <= 3 else f"{len(names)} sets of questions"
+    return f"{counted(len(records), 'run')} of {listed(models, 6)}, on {questions}."
+
+
+def _repeats(table: Table) -> list[int]:
+    """For each row, how many of its first cells say what the row above says. The page shows those faintly."""
+    counts = [0]
+    for above, row in zip(table.rows, table.rows[1:], strict=False):
+        same = [isinstance(cell, str) and cell == other for cell, other in zip(row, above, strict=True)]
+        counts.append([*same, False].index(False))
+    return counts

@@ -1,0 +1,103 @@
+"""Which gate saves the most retrievals at no measurable loss, and how much loss that still leaves possible."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from ragunc.metrics.significance import ALPHA
+from ragunc.reporting.blocks import Finding, Number, Table
+from ragunc.reporting.comparisons import Trial
+from ragunc.reporting.findings import in_points, p_cells
+from ragunc.reporting.summary import direction
+from ragunc.reporting.wording import answerer, counted, grouped, joined, policy, retrieval
+
+
+def gate_findings(trials: Sequence[Trial], sets: Mapping[str, str]) -> list[Finding]:
+    rivals = grouped(trials, lambda t: (sets[t.record.questions], answerer(t.record), retrieval(t.record)))
+    # The model and the retriever are named only where they tell findings apart.
+    plain = len({key[1:] for key in rivals}) == 1
+    return [
+        _finding(f"On {questions}" + ("" if plain else f" with {joined(model, search)}"), group)
+        for (questions, model, search), group in sorted(rivals.items())
+    ]
+
+
+def thriftiest(trials: Sequence[Trial]) -> Trial | None:
+    """A gate that never retrieves is only the closed-book model, so it counts only if there is no other."""
+    safe = [trial for trial in trials if trial.saved > 0 and not trial.accuracy.measurable_loss]
+    return max(safe, key=lambda trial: (trial.saved < 1, trial.saved, trial.accuracy.difference), default=None)
+
+
+def trials_table(trials: Sequence[Trial], sets: Mapping[str, str]) -> Table:
+    header = ["Questions", "Model", "Retrieval", "Method", "Retrievals saved", "Accuracy", "Always retrieving"]
+    header += ["Change", "p", "Holm p", "Measurable loss"]
+    rows: list[list[str | Number | None]] = [
+        [
+            *(sets[trial.record.questions], answerer(trial.record), retrieval(trial.record), _name(trial)),
+            *(Number(trial.saved, digits=2), Number(trial.accuracy.after), Number(trial.accuracy.before)),
+            *(trial.accuracy.cell, *p_cells(trial.accuracy), "yes" if trial.accuracy.measurable_loss else "no"),
+        ]
+        for trial in sorted(trials, key=lambda trial: (sets[trial.record.questions], -trial.saved))
+    ]
+    note = (
+        "Retrievals saved is per question, and negative for a method that searches more than once. A loss is "
+        "measurable if either its interval or its uncorrected p shows it, so a larger sweep makes no gate look safer."
+    )
+    return Table("gate_savings", "Every gate and pipeline against always retrieving", header, rows, note, folded=True)
+
+
+def _name(trial: Trial) -> str:
+    return joined(policy(trial.record), trial.record.variant)
+
+
+def _subject(trial: Trial) -> str:
+    return f"the {_name(trial)}" if "classifier" in trial.record.labels else _name(trial)
+
+
+def _finding(where: str, trials: Sequence[Trial]) -> Finding:
+    savers = [trial for trial in trials if trial.saved > 0]
+    if not savers:
+        which = f"{_subject(trials[0])} searched" if len(trials) == 1 else f"all {len(trials):,} methods searched"
+        return Finding("no saving", f"{where}, nothing was saved: {which} at least as often as always retrieving.")
+    if (best := thriftiest(savers)) is None:
+        mildest = max(savers, key=lambda trial: trial.accuracy.difference)
+        detail = (
+            f"{'The smallest loss is that of' if len(savers) > 1 else 'The only saving is that of'} "
+            f"{_subject(mildest)}, which makes {mildest.saved:.0%} fewer retrievals: {in_points(mildest.accuracy)}."
+        )
+        return Finding("no saving", f"{where}, no method saved retrievals without a measurable loss.", [detail])
+    saving = "saves the most retrievals" if len(trials) > 1 else "saves retrievals"
+    headline = (
+        f"{where}, {_subject(best)} {saving} at no measurable loss: {best.saved:.0%} fewer than always retrieving."
+    )
+    return Finding("saving", headline, list(_cautions(best, trials)))
+
+
+def _cautions(best: Trial, trials: Sequence[Trial]) -> Iterator[str]:
+    change, metrics = best.accuracy, best.record.metrics
+    if change.low is not None and change.low < 0:
+        risk = f"At n = {metrics['n']:,}, a loss of up to {-100 * change.low:.1f} points is not ruled out."
+    else:
+        risk = (
+            "That is a gain beyond noise." if change.verdict == "better" else "The interval leaves no room for a loss."
+        )
+    yield f"Accuracy is {change.after:.1%} against {change.before:.1%}: {in_points(change)}. {risk}"
+    context = []
+    if best.saved == 1:
+        context.append("It never retrieved, so it is simply the closed-book model.")
+    elif metrics.get("random_accuracy") is not None:
+        standing = {1: "beats", 0: "is within noise of", -1: "is below"}[direction(metrics, "delta_random_accuracy")]
+        context.append(f"It {standing} skipping as many questions at random ({metrics['random_accuracy']:.1%}).")
+    if metrics.get("lmc") is not None:
+        context.append(f"It calls the model {metrics['lmc']:.1f} times a question, against once.")
+    if len(trials) > 1:
+        context.append(
+            f"It was picked from {counted(len(trials), 'run')} on these same questions, which flatters it: confirm it "
+            "on new ones."
+        )
+    if context:
+        yield " ".join(context)
+    reference = best.reference.accuracy
+    if reference.difference <= 0 or not (reference.p < ALPHA or (reference.low or 0) > 0):
+        yield (
+            f"Never retrieving ({reference.before:.1%}) shows no measurable loss either, so these questions can't show "
+            "that retrieval is needed at all."
+        )

@@ -1,0 +1,52 @@
+"""A table as CSV, whose text a spreadsheet won't run."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+
+from ragunc.reporting.blocks import Number, Table
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_PARTS = {"low": "95% low", "high": "95% high", "verdict": "verdict"}
+
+
+def as_csv(table: Table) -> str:
+    """Numbers are unrounded. Intervals and verdicts get columns of their own, beside the figures that have them."""
+    parts = [_parts([row[column] for row in table.rows]) for column in range(len(table.header))]
+    header = [
+        name
+        for title, own in zip(table.header, parts, strict=True)
+        for name in (title, *(f"{title} {_PARTS[p]}" for p in own))
+    ]
+    # Without the byte-order mark, Excel misreads all but ASCII. Quotes keep a semicolon from starting a new cell.
+    stream = io.StringIO()
+    stream.write("\ufeff")
+    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(map(_inert, header))
+    for row in table.rows:
+        writer.writerow(value for cell, own in zip(row, parts, strict=True) for value in _values(cell, own))
+    return stream.getvalue()
+
+
+def _parts(cells: Sequence[str | Number | None]) -> list[str]:
+    numbers = [cell for cell in cells if isinstance(cell, Number)]
+    return [part for part in _PARTS if any(getattr(number, part) is not None for number in numbers)]
+
+
+def _values(cell: str | Number | None, parts: Sequence[str]) -> list[str | float | None]:
+    if not isinstance(cell, Number):
+        return [cell and _inert(cell), *[None] * len(parts)]
+    values = [getattr(cell, part) for part in ("value", *parts)]
+    return [value if value is None or isinstance(value, str) else _number(value) for value in values]
+
+
+def _number(value: float) -> float | None:
+    return None if math.isnan(value) else value if isinstance(value, int) else float(value)
+
+
+def _inert(text: str) -> str:
+    """An apostrophe is how spreadsheets themselves mark text that looks like a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _PLAIN_NUMBER.fullmatch(text) else text

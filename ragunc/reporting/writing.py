@@ -1,0 +1,137 @@
+"""From a folder of runs to the report's folder. A part that can't be made is named on the page; the rest goes on."""
+
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ragunc.errors import UserError
+from ragunc.files import lock, needing_space, publishing, read_versioned, slug, write_json
+from ragunc.reporting import adaptive, analyses, calibration, findings, inventory, savings
+from ragunc.reporting.blocks import Block, Figure, Note, Section, Table
+from ragunc.reporting.comparisons import compare
+from ragunc.reporting.images import Image, write_figure
+from ragunc.reporting.latex import as_latex
+from ragunc.reporting.loading import Runs, load_runs
+from ragunc.reporting.page import Contents, render
+from ragunc.reporting.spreadsheet import as_csv
+from ragunc.reporting.wording import counted, question_sets
+
+FORMAT_VERSION = 1
+_MANIFEST = "files.json"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Written:
+    page: Path
+    runs: int
+    tables: int
+    figures: int
+    set_aside: Counter[str]
+    faults: list[str]
+
+
+def write_report(output_dir: Path) -> Written:
+    runs, folder, faults = load_runs(output_dir), output_dir / "report", list[str]()
+    with needing_space(output_dir), lock(folder):
+        kept = _users_files(folder)
+        contents = compose(runs, faults)
+        with publishing(folder) as draft:
+            images = _write_blocks(contents, draft, faults)
+            (draft / "index.html").write_bytes(render(contents, images))
+            write_json(draft / _MANIFEST, {"format_version": FORMAT_VERSION, "files": _files(draft)})
+            for name in kept:
+                if not (draft / name).exists():
+                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(folder / name, draft / name, follow_symlinks=False)
+    tables = sum(isinstance(block, Table) for section in contents.all_sections for block in section.blocks)
+    reasons = Counter[str](each.reason for each in runs.set_aside)
+    return Written(folder / "index.html", len(runs.records), tables, len(images), reasons, faults)
+
+
+def compose(runs: Runs, faults: list[str]) -> Contents:
+    records, sets, tests = runs.records, question_sets(runs.records), compare(runs.records)
+    found = [*findings.retrieval_findings(tests.effects, sets), *savings.gate_findings(tests.trials, sets)]
+    evidence: list[Block] = [Note(_method(len(tests.changes)))]
+    evidence += [findings.effects_table(tests.effects, sets)] if tests.effects else []
+    evidence += [savings.trials_table(tests.trials, sets)] if tests.trials else []
+    parts: dict[str, Callable[[], list[Section]]] = {
+        "Calibration": partial(calibration.sections, records, tests.effects, sets),
+        "Adaptive retrieval": partial(adaptive.sections, records),
+        "Transfer and complexity": partial(analyses.sections, records),
+    }
+    sections = []
+    for title, build in parts.items():
+        try:
+            sections += build()
+        except Exception as error:
+            sections.append(Section(slug(title).lower(), title, [_fault(title, error, faults)]))
+    found += inventory.cautions(runs, sets)
+    behind = Section("findings", "Findings", evidence)
+    return Contents(records, sets, found, behind, sections, inventory.section(runs, sets))
+
+
+def _method(tests: int) -> str:
+    if not tests:
+        return "No run holds both closed-book and retrieval answers, so there is nothing to test."
+    return (
+        "Every difference is between answers to the same questions. It counts as more than noise if its p-value is "
+        f"below 0.05 after Holm's correction for the {counted(tests, 'test')} made here; intervals are not corrected. "
+        "\N{LEFT DOUBLE QUOTATION MARK}No detectable difference\N{RIGHT DOUBLE QUOTATION MARK} does not mean none: "
+        "the interval says how large one could be."
+    )
+
+
+def _write_blocks(contents: Contents, draft: Path, faults: list[str]) -> dict[str, Image]:
+    images, taken = {}, set[tuple[type, str]]()
+    for name in ("tables", "figures"):
+        (draft / name).mkdir()
+    for section in contents.all_sections:
+        for place, block in enumerate(section.blocks):
+            if isinstance(block, Note):
+                continue
+            name = next(name for name in _names(block.name) if (type(block), name.lower()) not in taken)
+            taken.add((type(block), name.lower()))
+            section.blocks[place] = block = replace(block, name=name)
+            if isinstance(block, Figure):
+                try:
+                    images[name] = write_figure(block, draft / "figures")
+                except OSError:
+                    raise
+                except Exception as error:
+                    section.blocks[place] = _fault(block.title, error, faults)
+            else:
+                for suffix, text in (("csv", as_csv(block)), ("tex", as_latex(block))):
+                    (draft / "tables" / f"{name}.{suffix}").write_bytes(text.encode(errors="replace"))
+    return images
+
+
+def _names(wanted: str) -> Iterator[str]:
+    """Fit for a file, and numbered from the second on, so that no table overwrites another."""
+    safe = "".join(each if each.isascii() and (each.isalnum() or each in "-_") else "_" for each in wanted)[:150]
+    yield safe
+    yield from (f"{safe}_{number}" for number in range(2, 10**6))
+
+
+def _fault(title: str, error: Exception, faults: list[str]) -> Note:
+    log.debug("%s failed", title, exc_info=error)
+    faults.append(f"\N{LEFT DOUBLE QUOTATION MARK}{title}\N{RIGHT DOUBLE QUOTATION MARK} could not be made: {error!r}.")
+    return Note(f"{faults[-1]} The rest of this page is not affected.")
+
+
+def _users_files(folder: Path) -> list[str]:
+    """What is in the report's folder and was not written by a report. It is kept."""
+    if (folder / _MANIFEST).is_file():
+        return sorted(set(_files(folder)) - {_MANIFEST, *read_versioned(folder / _MANIFEST, FORMAT_VERSION)["files"]})
+    if folder.is_file() or folder.is_symlink() or _files(folder):
+        raise UserError(f"{folder} is in the way, and is not a report of ragunc's: move it, and run this again.")
+    return []
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_symlink() or p.is_file())
