@@ -1,0 +1,37 @@
+"""The commands that would supply what a comparison lacks."""
+
+import re
+import shlex
+from typing import Any
+
+from ragunc.reporting.adaptive.comparisons import Comparison
+from ragunc.reporting.adaptive.settings import configured
+from ragunc.reporting.blocks import Note
+
+_MODEL_KEYS = ("name", "base_url", "revision", "quantization", "max_length", "chat_template")
+_PATHS = ("dataset.path", "dataset.train_path", "corpus.path")
+
+
+def lacking(comparison: Comparison, text: str, **changes: str) -> Note:
+    """A note whose command repeats one of the comparison's runs with `changes`, which are in Hydra's own grammar."""
+    record = max(comparison.entries, key=lambda entry: (entry.is_gate, "retriever" in entry.record.labels)).record
+    config = configured(record, *record.config)
+    keys: dict[str, Any] = {"study": record.study, "dataset": record.labels["dataset"]}
+    if record.study == "adaptive":
+        keys["model"] = "openai" if config.get("model.base_url") else "hf"
+        keys |= {f"model.{key}": config.get(f"model.{key}") for key in _MODEL_KEYS}
+        keys["model.dtype"] = None if config.get("model.dtype") == "float32" else config.get("model.dtype")
+        keys |= {key: record.labels.get(key) for key in ("retriever", "corpus", "top_k", "prompt")}
+    keys |= {key: config.get(key) for key in (*_PATHS, "answers", "rag_answers", "scores", "limit")}
+    keys["output_dir"] = record.path.parent.parent
+    if "dataset" in changes:
+        keys = {key: value for key, value in keys.items() if not key.startswith("dataset.")}
+    overrides = {key: _quoted(value) for key, value in keys.items() if value} | changes
+    sweep = ["-m"] if any("," in value for value in changes.values()) else []
+    words = ["python", "-m", "ragunc.run", *sweep, *(f"{key}={value}" for key, value in overrides.items())]
+    return Note(f"{text} Add any other key that you set for these runs.", shlex.join(words))
+
+
+def _quoted(value: Any) -> str:
+    text = str(value)
+    return text if re.fullmatch(r"[\w./:-]+", text, re.ASCII) else '"' + text.replace('"', '\\"') + '"'

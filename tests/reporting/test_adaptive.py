@@ -1,0 +1,289 @@
+import copy
+import io
+import json
+import shlex
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from scipy import stats
+
+import ragunc
+from benchmarks.synthetic_runs import OPEN_SETS, PIPELINES, Sweep
+from ragunc.cli.compose import compose_config
+from ragunc.reporting.adaptive import sections
+from ragunc.reporting.adaptive.published import published
+from ragunc.reporting.blocks import Figure, Note, Table
+from ragunc.reporting.records import Record
+
+SETS = ("nq", "squad")
+SCORES = {"mean_entropy": "logit", "sar": "logit", "ccp": "consistency", "md": "internal"}
+CLASSIFIERS = ("logreg", "tree", "knn")
+PRESET = {"model.name": "meta-llama/Llama-3.1-8B-Instruct", "prompt.shots": 15}
+
+
+class Report:
+    def __init__(self, records):
+        self.sections = sections(records)
+        blocks = [block for section in self.sections for block in section.blocks]
+        self.notes = [block for block in blocks if isinstance(block, Note)]
+        self.text = " ".join(note.text for note in self.notes)
+        named = [block for block in blocks if not isinstance(block, Note)]
+        self.blocks = {block.name.removeprefix("adaptive_"): block for block in named}
+        assert len(self.blocks) == len(named)
+        for table in (block for block in named if isinstance(block, Table)):
+            assert {len(row) for row in table.rows} == {len(table.header)}
+
+    def table(self, name, keys=1):
+        """Its values, by the first `keys` columns."""
+        table = self.blocks[name]
+        rows = [[getattr(cell, "value", cell) for cell in row] for row in table.rows]
+        return pd.DataFrame(rows, columns=table.header).set_index(list(table.header[:keys]))
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    return Sweep(tmp_path, n=20)
+
+
+@pytest.fixture(scope="module")
+def grid(tmp_path_factory):
+    sweep, gates = Sweep(tmp_path_factory.mktemp("grid"), n=20), {}
+    for dataset, score, classifier in product(SETS, [*SCORES, "hybrid"], CLASSIFIERS):
+        target = f"ragunc.uncertainty.methods.{SCORES.get(score)}:{score}"
+        gates[dataset, score, classifier] = sweep.gated(dataset, score, classifier, config={"ue.target": target})
+    for dataset, name in product(SETS, ("never", "ircot", "flare")):
+        sweep.pipeline(dataset, name)
+    return Report(sweep.records), gates
+
+
+def best(gates, dataset, score=None):
+    rivals = [run.metrics for key, run in gates.items() if key[0] == dataset and score in (None, key[1])]
+    return sorted(rivals, key=lambda metrics: (-round(metrics["accuracy"], 6), metrics["rc"]))[0]
+
+
+def changed(record, folder=None, labels=None, identity=None, config=None, metrics=None):
+    info = copy.deepcopy(record.info)
+    info["labels"] |= labels or {}
+    info["identity"] |= identity or {}
+    return Record(folder or record.path, info, record.config | (config or {}), record.metrics | (metrics or {}))
+
+
+def test_other_studies_give_nothing(sweep):
+    assert sections([sweep.calibration()]) == []
+
+
+def test_whatever_is_chosen_on_test_is_marked_and_has_no_interval(grid):
+    report, gates = grid
+    table = report.table("answers")
+    for dataset, (title, score) in product(SETS, [("Best UE †", None), *((f"{s} †", s) for s in SCORES)]):
+        expected = best(gates, dataset, score)
+        assert list(table.loc[title, [f"{dataset} InAcc", f"{dataset} RC"]]) == [expected["accuracy"], expected["rc"]]
+    runs = [run.metrics["accuracy"] for key, run in gates.items() if key[0] == "nq"]
+    assert table.loc["Mean of all gates", "nq InAcc"] == pytest.approx(np.mean(runs))
+    for row in report.blocks["answers"].rows:
+        assert (row[1].low is None) == (row[0].endswith("†") or row[0] == "Mean of all gates")
+    chosen = ("answers", "details", "self_knowledge", "overview", "ranks", "lm_calls", "over_under_means")
+    assert all("Chosen on the test questions" in report.blocks[name].note for name in chosen)
+    assert len(report.blocks["runs"].rows) == len(gates) + 6
+
+
+def test_ranks_are_scipys_by_method_and_by_family(grid):
+    report, gates = grid
+    scores = [*SCORES, "hybrid"]
+    by_method = report.table("ranks_by_method").loc[[f"{score} †" for score in scores]]
+    for title, key, sign in (("In-Accuracy", "accuracy", -1), ("Retriever calls", "rc", 1)):
+        values = [[sign * round(best(gates, dataset, score)[key], 6) for dataset in SETS] for score in scores]
+        expected = stats.rankdata(values, axis=0).mean(axis=1)
+        assert list(by_method[title]) == list(expected)
+        assert report.table("ranks_by_family").loc["logit", title] == expected[:2].mean()
+    assert list(by_method.Family) == [*SCORES.values(), "hybrid"]
+    assert pd.isna(report.table("overview_ranks").loc["ircot", "Self-knowledge AUC"])
+
+
+def test_importances_recall_and_the_two_errors(grid):
+    report, gates = grid
+    hybrid = gates["nq", "hybrid", "logreg"].metrics
+    importances = report.table("importances_values")
+    assert dict(importances.nq) == {name: hybrid[f"importance_{name}"] for name in importances.index}
+    assert list(importances["Mean rank"]) == list(range(1, 27))
+    recall = report.table("recall", keys=2).loc["nq"]
+    assert list(recall.index) == ["Always RAG", "flare", "ircot"]
+    assert recall.loc["Always RAG", "MRR@10"] == hybrid["mrr_at_10"]
+    shares = (
+        report.table("over_under")[["nq Over", "nq Under"]].sum(axis=1) + report.table("self_knowledge")["nq SK Acc"]
+    )
+    assert list(shares) == pytest.approx([1] * 6)
+    assert not any(note.command for note in report.notes)
+
+
+def test_a_gates_point_lies_on_its_curve(sweep):
+    run = sweep.gated(ue="$\\nonsense$").metrics
+    figure = Report(sweep.records).blocks["gate_curves"].draw()
+    random, curve, point = (line.get_xydata() for line in figure.axes[0].lines)
+    assert list(point[0]) == [run["retrieval_rate"], run["accuracy"]]
+    assert np.isclose(curve, point).all(axis=1).any()
+    assert curve[[0, -1]] == pytest.approx(random)
+    figure.savefig(io.BytesIO(), format="png", dpi=30)
+
+
+def test_every_figure_has_its_data(grid):
+    report, gates = grid
+    drawn = {name: block.draw() for name, block in report.blocks.items() if isinstance(block, Figure)}
+    assert len(drawn) == 7
+    assert len(drawn["gate_curves"].axes) == len(SETS) * 5
+    chosen = best(gates, "nq", "sar")
+    for name, cost in (("lm_calls", "lmc"), ("retrieval_rate", "retrieval_rate")):
+        assert [[chosen[cost], chosen["accuracy"]]] in [
+            line.get_xydata().tolist() for line in drawn[name].axes[0].lines
+        ]
+    under, over = drawn["over_under_means"].axes[0].containers
+    table = report.table("over_under")
+    assert list(over.datavalues) == pytest.approx(list((table["nq Over"] + table["squad Over"]) / 2))
+    assert list(-under.datavalues) == pytest.approx(list((table["nq Under"] + table["squad Under"]) / 2))
+
+
+def test_the_arbiters_risk_and_coverage(sweep):
+    run = sweep.gated()
+    predictions = run.table("predictions")
+    predictions["confidence"] = np.linspace(0.95, 0, 20)
+    predictions["correct"] = [True] * 8 + [False] * 12
+    predictions["abstained"] = np.arange(20) >= 10
+    predictions.to_parquet(run.path / "predictions.parquet")
+    report = Report([changed(run, labels={"pipeline": "arbiter"})])
+    assert list(report.table("risk_coverage_values", keys=2).iloc[0, :3]) == pytest.approx([0.5, 0.2, 0.6])
+    answered = np.arange(1, 21)
+    expected = np.column_stack([answered / 20, np.maximum(answered - 8, 0) / answered])
+    assert report.blocks["risk_coverage"].draw().axes[0].lines[0].get_xydata() == pytest.approx(expected)
+    assert "gate_curves" not in report.blocks
+
+
+def test_other_settings_and_other_questions_stand_apart(sweep, tmp_path):
+    sweep.gated(), sweep.gated(ue="sar"), sweep.gated(ue="md", config={"seed": 1})
+    fewer = Sweep(tmp_path, n=10).gated(ue="ccp")
+    report = Report([*sweep.records, fewer])
+    assert [section.title for section in report.sections[:2]] == [f"Adaptive retrieval: seed={s}" for s in (42, 1)]
+    assert "2 settings" in report.text
+    assert "nq (n = 20) and nq (n = 10) are not compared with each other, because their questions differ" in report.text
+    table = report.table("answers")
+    assert "md, logreg" not in table.index
+    assert pd.isna(table.loc["ccp, logreg", "nq (n = 20) InAcc"])
+    assert "overview" not in report.blocks
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"identity": {"model": {"name": "Llama-3.1-8B-Instruct", "revision": "newer"}}},
+        {"identity": {"top_k": 5}},
+        {"identity": {"a_later_key": 1}},
+        {"config": {"grader": {"name": "f1", "threshold": 0.3}}},
+        {"config": {"prompt": {"name": "cot", "shots": 1}}},
+    ],
+)
+def test_any_change_of_setting_parts_runs(grid, change):
+    _, gates = grid
+    report = Report([gates["nq", "sar", "tree"], changed(gates["nq", "md", "tree"], **change)])
+    assert len({row[0] for row in report.blocks["runs"].rows}) == 2
+    assert "Best UE †" not in report.table("answers").index
+
+
+def test_runs_with_the_same_labels_all_show(sweep):
+    sweep.gated(), sweep.gated(config={"ue.samples": 5}), sweep.gated(config={"classifier.budget": 0.5})
+    twins = [sweep.pipeline(config={"device": device}) for device in ("cpu", "cuda")]
+    titles = set(Report(sweep.records).table("answers").index)
+    assert titles > {
+        "mean_entropy (samples=10), logreg",
+        "mean_entropy (samples=5), logreg",
+        "mean_entropy (samples=10), logreg budget=0.5",
+        *(f"flare (run {twin.path.name[-12:]})" for twin in twins),
+    }
+
+
+def test_a_methods_own_search_and_values_per_data_set_keep_one_table(sweep):
+    sweep.pipeline("nq", "dragin", config={"pipeline.query_words": 25, "retriever.other_field_weight": 0.5})
+    sweep.pipeline("squad", "dragin", config={"pipeline.query_words": 35, "retriever.other_field_weight": 0.5})
+    sweep.pipeline("nq", "dragin", "nq"), sweep.pipeline("nq", "dragin", "squad"), sweep.pipeline("nq", "never")
+    report = Report(sweep.records)
+    titles = ["Never RAG", "Always RAG", "dragin", "dragin (fitted in domain)", "Ideal"]
+    assert list(report.table("answers").index) == titles
+    assert "dragin (fitted on squad)" in list(report.table("runs").Method)
+
+
+def test_many_settings_make_few_figures(grid):
+    _, gates = grid
+    runs = [run for key, run in gates.items() if key[0] == "nq" and key[2] == "tree"]
+    report = Report([changed(run, identity={"top_k": k}) for run in runs for k in range(7)])
+    assert sum(isinstance(block, Figure) for block in report.blocks.values()) <= 25
+    assert sum(name.endswith("answers") for name in report.blocks) == 7
+
+
+def test_a_small_sweep_names_commands_that_compose(tmp_path):
+    sweep = Sweep(tmp_path / "my runs, 2", n=20)
+    report = Report([sweep.gated(config={"model.name": "google/flan-t5-base"})])
+    assert not {"overview", "correlations", "importances"} & set(report.blocks)
+    commands = [shlex.split(note.command) for note in report.notes if note.command]
+    assert len(commands) == 2
+    for words in commands:
+        parsed = OverridesParser.create().parse_overrides([word for word in words if "=" in word])
+        last_cell = [
+            f"{each.key_or_group}={[*each.sweep_string_iterator()][-1]}"
+            if each.is_sweep_override()
+            else each.input_line
+            for each in parsed
+        ]
+        config = compose_config(last_cell)
+        assert (config.output_dir, config.top_k, config.dataset.name) == (sweep.output_dir, 15, "nq")
+
+
+def test_published_values_stand_only_beside_the_preset(grid):
+    _, gates = grid
+    runs = []
+    for run in (gates["nq", "sar", classifier] for classifier in CLASSIFIERS):
+        config = copy.deepcopy(run.config)
+        config["model"]["name"], config["prompt"]["shots"] = PRESET.values()
+        runs.append(replace(run, config=config, metrics=run.metrics | {"n": 500}))
+    report, title = Report(runs), "sar † (of 3 classifiers)"
+    answers = report.table("answers_paper", keys=2).loc["nq"]
+    assert dict(answers["InAcc, paper"]) == {"Never RAG": 0.446, "Always RAG": 0.496, title: 0.5, "Ideal": 0.608}
+    assert answers.loc[title, "InAcc"] == best(gates, "nq", "sar")["accuracy"]
+    knowing = report.table("self_knowledge_paper", keys=2).loc["nq", title]
+    assert (knowing["Over"], knowing["Over, paper"]) == (min(run.metrics["overconfidence"] for run in runs), 0.06)
+    for other in (
+        changed(runs[0], metrics={"n": 200}),
+        changed(runs[0], config={"top_k": 3}),
+        gates["nq", "sar", "knn"],
+    ):
+        assert "answers_paper" not in Report([other]).blocks
+
+
+def test_the_papers_figures_agree_with_each_other():
+    paper = published()
+    for dataset in OPEN_SETS:
+        gates = [row for key, row in paper.items() if key[1] == dataset and row["em"] and key[0] not in PIPELINES]
+        assert len(gates) == 27
+        assert max(row["in_accuracy"] for row in gates) == paper["best_ue", dataset, ""]["in_accuracy"]
+        never, ideal = paper["never", dataset, ""], paper["ideal", dataset, ""]
+        assert float(ideal["rc"]) == pytest.approx(1 - float(never["in_accuracy"]), abs=0.005)
+
+
+def test_the_published_answers_give_the_papers_rows(real_data, tmp_path):
+    folder, paper = real_data / "published/squad/test", published()
+    scores = pd.read_json(folder / "seakr_direct.jsonl", lines=True)[["eigen_score"]]
+    scores.assign(id=list(json.loads((folder / "ground_truth.json").read_text()))).to_csv(
+        tmp_path / "s.csv", index=False
+    )
+    files = {"answers": folder / "no_retrieval.json", "rag_answers": folder / "one_retrieval.json"}
+    files |= {"scores": tmp_path / "s.csv", "dataset.path": real_data / "open_qa/questions/squad_test.jsonl"}
+    usual = ["study=evaluate", "dataset=squad", "classifier=threshold", "tracking.enabled=false"]
+    run = ragunc.run_experiment([*usual, f"output_dir={tmp_path}", *(f"{key}={path}" for key, path in files.items())])
+    report = Report([Record(run.path, run.info, run.config, run.metrics)])
+    table = report.table("details", keys=2).loc["squad"]
+    for title, name in (("Never RAG", "never"), ("Always RAG", "always"), ("Ideal", "ideal")):
+        theirs = paper[name, "squad", ""]
+        assert f"{table.InAcc[title]:.3f} {table.RC[title]:.2f}" == f"{theirs['in_accuracy']} {theirs['rc']}"
+    assert f"{table.AUC['eigen_score, threshold']:.2f}" == paper["seakr", "squad", ""]["sk_auc"]
+    assert "answers_paper" not in report.blocks
