@@ -18,6 +18,7 @@ class Order(Generic[Task]):
         self._done, self._earlier = set(done), set(done)
         self._computing: dict[Task, frozenset[str]] = {}
         self._failures = Counter[str]()
+        self._misjudged: set[Task] = set()
 
     def ready(self) -> Iterator[tuple[Task, bool]]:
         """Tasks, each with whether it needs its model. Whatever is taken from here counts as started."""
@@ -43,7 +44,8 @@ class Order(Generic[Task]):
         self._done -= doubted
         self._earlier -= doubted
         if self._work[task] <= self._done:
-            # Shared with the tasks that are just like it, which will be back for the same reason.
-            name = f"rest of {sorted(self._work[task])}"
-            self._work[task] |= {name}
+            # Tasks that are just like it probably lack the same, so at first they all wait for one.
+            owner = id(task) if task in self._misjudged else sorted(self._work[task])
+            self._work[task] |= {f"rest of {owner}"}
+            self._misjudged.add(task)
         self.waiting.append(task)

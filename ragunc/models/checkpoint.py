@@ -138,8 +138,8 @@ def _hub_refusal(name: str, error: BaseException) -> UserError | None:
         errors.RemoteEntryNotFoundError: "has no config.json on the hub: name a transformers model",
         errors.HfHubHTTPError: "is unreachable, as the hub answered HTTP {status}: check HF_TOKEN and any proxy or "
         "mirror, or name a folder that holds it",
-        errors.LocalEntryNotFoundError: "is unreachable and not yet downloaded: go online (unset HF_HUB_OFFLINE), "
-        "or name a folder that holds it",
+        errors.LocalEntryNotFoundError: "is unreachable and not yet downloaded: run python -m ragunc.index where "
+        "there is a network (and HF_HUB_OFFLINE is unset), or name a folder that holds it",
     }
     for kind, reason in reasons.items():
         for cause in causes:

@@ -1,0 +1,101 @@
+"""`ragunc.index`, `ragunc.track` and the local launcher."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import ragunc
+from ragunc import track
+from ragunc.cluster.config import ClusterConfig
+from ragunc.cluster.queues import SlurmQueue
+from ragunc.models.config import Resources
+from ragunc.results import tracking
+from ragunc.results.folder import runs_under
+from tests.servers import free_port
+
+
+def command(folder, module, *arguments, **environment):
+    line = [sys.executable, "-m", f"ragunc.{module}", *arguments]
+    return subprocess.run(line, cwd=folder, capture_output=True, text=True, env={**os.environ, **environment})
+
+
+def test_after_indexing_local_jobs_run_offline(tmp_path):
+    (tmp_path / "notes.jsonl").write_text('{"text": "Insulin lowers glucose."}\n{"text": "Bile emulsifies fat."}\n')
+    sweep = ["-m", "model=flan_t5_small", "limit=2", "retriever=minilm", "corpus=file", "corpus.path=notes.jsonl"]
+    sweep += ["metrics.bins=5,10", "tracking.enabled=false"]
+    empty = {"HF_HUB_CACHE": str(tmp_path / "hub")}
+    refused = command(tmp_path, "run", *sweep, **empty, HF_HUB_OFFLINE="1")
+    assert "not yet downloaded" in refused.stderr and "ragunc.index" in refused.stderr
+
+    prepared = command(tmp_path, "index", *sweep, **empty)
+    assert "Runs: 2; models fetched: 2; indexes: 1." in prepared.stdout, prepared.stderr
+    assert not (tmp_path / "outputs" / "runs").exists()
+    indexes = {path: path.stat().st_mtime_ns for path in tmp_path.glob("outputs/cache/indexes/[!.]*")}
+
+    done = command(tmp_path, "run", *sweep, "hydra/launcher=submitit_local", **empty, HF_HUB_OFFLINE="1")
+    assert done.returncode == 0, done.stderr
+    assert sorted(run.info["model_requests"] for run in runs_under(tmp_path / "outputs")) == [0, 4]
+    assert indexes == {path: path.stat().st_mtime_ns for path in tmp_path.glob("outputs/cache/indexes/[!.]*")}
+    assert not list(tmp_path.glob("outputs/jobs/*/*_submitted.pkl"))
+    shutil.rmtree(tmp_path / "hub")
+
+
+@pytest.fixture
+def graded(tmp_path):
+    (tmp_path / "questions.jsonl").write_text('{"id": "1", "question": "Who?", "answers": ["Ada"]}\n')
+    (tmp_path / "answers.json").write_text(json.dumps({"1": "Ada"}))
+    usual = ["study=evaluate", "dataset=file", f"dataset.path={tmp_path / 'questions.jsonl'}"]
+    usual += [f"answers={tmp_path / 'answers.json'}", f"output_dir={tmp_path / 'outputs'}"]
+    return lambda *overrides: ragunc.run_experiment([*usual, *overrides])
+
+
+@pytest.fixture
+def tracked(monkeypatch, capsys):
+    def call(*arguments):
+        monkeypatch.setenv("HYDRA_FULL_ERROR", "")
+        monkeypatch.setattr(sys, "argv", ["ragunc", *arguments])
+        track.main()
+        return capsys.readouterr().out
+
+    return call
+
+
+def test_a_slurm_job_leaves_the_embedded_store_to_track_even_on_another_machine(graded, tracked, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    names = {graded(f"seed={seed}").path.name for seed in (1, 2)}
+    assert not (tmp_path / "outputs" / "mlflow.db").exists()
+    moved = (tmp_path / "outputs").rename(tmp_path / "moved")
+    assert ": 2. Already there: 0." in tracked(f"output_dir={moved}")
+    assert ": 0. Already there: 2." in tracked(f"output_dir={moved}")
+    client = tracking._client(tracking.embedded_uri(moved))
+    found = client.search_runs([client.get_experiment_by_name("ragunc-evaluate").experiment_id])
+    assert sorted(entry.data.tags["ragunc.folder"] for entry in found) == sorted(names)
+
+    (moved / "runs" / min(names) / "metrics.json").write_text("{")
+    with pytest.raises(SystemExit, match="1 of 2 run folders could not be read"):
+        tracked(f"output_dir={moved}")
+
+
+def test_an_outage_costs_no_result_and_shows_no_password(graded, tracked, tmp_path, capfd):
+    uri = f"tracking.uri='http://me:hunter2@127.0.0.1:{free_port()}'"
+    run = graded(uri)
+    assert run.metrics["n"] == 1 and "hunter2" not in (run.path / "config.yaml").read_text()
+    with pytest.raises(SystemExit, match=r"MLflow at http://127\.0\.0\.1") as refusal:
+        tracked(f"output_dir={tmp_path / 'outputs'}", uri)
+    assert "hunter2" not in str(refusal.value) + "".join(capfd.readouterr())
+
+
+def test_launcher_keys_win_over_the_profile_and_never_give_a_cpu_job_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    profile = ClusterConfig(partition="gpu", cpu_partition="cpu", gpu_type="a100", constraint="nvlink", account="lab")
+    heavy, light = Resources(gpus=2, memory_gb=160, minutes=480), Resources(gpus=0, memory_gb=8, minutes=60)
+    usual = SlurmQueue(profile, tmp_path, {}).options(heavy)
+    assert (usual["gres"], usual["mem"], usual["time"], usual["account"]) == ("gpu:a100:2", "160GB", 480, "lab")
+    queue = SlurmQueue(profile, tmp_path, {"gpus_per_node": 4, "timeout_min": 90, "mem_per_gpu": "50G"})
+    assert not {"gres", "mem"} & set(queue.options(heavy)) and queue.options(heavy)["time"] == 90
+    assert not {"gres", "gpus_per_node", "constraint", "mem_per_gpu"} & set(queue.options(light))
+    assert (queue.options(light)["partition"], queue.options(light)["mem"]) == ("cpu", "8GB")
