@@ -21,6 +21,8 @@ class Dataset:
         self._config, self._cache_dir, self._prefer = config, cache_dir, prefer
         self._published = QUESTION_SETS.get(config.name, QuestionSet())
         self._warnings: list[str] = []
+        self.layouts: list[str] = []
+        """How the files read so far were understood."""
         self.multi_hop = self._published.multi_hop
 
     @cached_property
@@ -113,7 +115,7 @@ class Dataset:
         return Splits(train, test)
 
     def _read(self, files: FileSet) -> list[Question]:
-        questions, warnings = load_questions(files, self._config, self._published.mirage_part)
+        questions, warnings = load_questions(files, self._config, self._published.mirage_part, self.layouts)
         self._warnings += warnings
         if self._published.explained_only:
             questions = [question for question in questions if question.explanation]

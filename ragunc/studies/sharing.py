@@ -15,19 +15,31 @@ from ragunc.uncertainty.statistics import STATISTICS
 
 def model_work(config: RunConfig, identity: dict[str, Any]) -> frozenset[str]:
     """`identity` is the study's."""
-    if "model" not in identity:
-        return frozenset()
-    asked = [config.study, identity["questions"], identity["limit"], identity["model"]]
-    closed_book = [*asked, config.model_dump(mode="json", include={"prompt", "scoring", "generation"})]
-    answers = [closed_book]
-    if "retriever" in identity:
-        answers.append([closed_book, identity["retriever"], identity.get("top_k"), config.position])
+    answers = list(answer_sets(config, identity))
     further: list[Any] = []
     if config.study == "adaptive" and config.pipeline.target is None:
-        further = [*(["training", each] for each in answers), *([closed_book, each] for each in _scoring(config))]
+        further = [[answers[0], each] for each in _scoring(config)]
     elif config.study == "adaptive" and config.pipeline.declared not in (baselines.never, baselines.always):
         further = [[answers, identity["prompt"], identity["policy"], config.seed]]
-    return frozenset(digest(work)[:12] for work in (*answers, *further))
+    return frozenset([*answers, *map(_name, further)])
+
+
+def answer_sets(config: RunConfig, identity: dict[str, Any]) -> dict[str, int]:
+    """The prompts in each set of plain answers, closed-book first. Samples and a pipeline's steps come on top."""
+    if "model" not in identity:
+        return {}
+    asked = [config.study, identity["questions"], identity["limit"], identity["model"]]
+    closed_book = [*asked, config.model_dump(mode="json", include={"prompt", "scoring", "generation"})]
+    conditions = [closed_book]
+    if "retriever" in identity:
+        conditions.append([closed_book, identity["retriever"], identity.get("top_k"), config.position])
+    train, test = identity["limit"] if config.study == "adaptive" else (0, identity["limit"])
+    splits = {"test": test, **({"train": train} if train and config.pipeline.target is None else {})}
+    return {_name([condition, split]): count for condition in conditions for split, count in splits.items()}
+
+
+def _name(work: Any) -> str:
+    return digest(work)[:12]
 
 
 def _scoring(config: RunConfig) -> Iterator[Any]:

@@ -1,15 +1,23 @@
 """Layouts that are not one named record per question, brought to that shape."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ragunc.data.readers.formats import read_rows
+from ragunc.data.readers.locate import suffix
+from ragunc.data.readers.question_fields import Fields
 from ragunc.data.readers.rows import Row, Wanted, record_row
 from ragunc.errors import UserError
 
 _MIRAGE_PARTS = {"medqa", "medmcqa", "pubmedqa", "mmlu", "bioasq"}
+_READINGS = {
+    "letter": "an option's letter",
+    "text": "an option's text",
+    "zero_based": "an index from 0",
+    "one_based": "an index from 1",
+}
 
 
 def one_part(rows: list[Row], mirage_part: str | None) -> list[Row]:
@@ -94,3 +102,20 @@ def judged(rows: list[Row], qrels: Path) -> list[Row]:
         for row in rows
         if row.fault or row.text("_id") in relevant
     ]
+
+
+def described(row: Row, fields: Fields, own_ids: bool, answer_formats: Sequence[str]) -> str:
+    """How a file was understood, by its first row."""
+    container = [f"{suffix(row.file) or 'a'} file"]
+    container += [f"separated by {row.delimiter!r}"] if row.delimiter else []
+    container += ["with no header"] if row.headerless else []
+    read_as = " or ".join(_READINGS[name] for name in answer_formats)
+    roles = {
+        "id": fields.id if own_ids else "the row's number",
+        "question": fields.question,
+        "options": ", ".join(fields.options),
+        "answer": ", ".join(fields.answers) + (f" (as {read_as})" if read_as else ""),
+        "explanation": fields.explanation,
+        "gold passages": fields.gold_ids,
+    }
+    return "; ".join([" ".join(container), *(f"{role} from {names}" for role, names in roles.items() if names)])

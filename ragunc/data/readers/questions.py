@@ -57,15 +57,20 @@ def question_files(path: Path) -> FileSet:
 
 
 def load_questions(
-    files: FileSet, form: QuestionFormat | None = None, mirage_part: str | None = None
+    files: FileSet,
+    form: QuestionFormat | None = None,
+    mirage_part: str | None = None,
+    recognised: list[str] | None = None,
 ) -> tuple[list[Question], list[str]]:
-    """The questions, and any warnings."""
+    """The questions, and any warnings. `recognised` receives a description of each layout that was met."""
     reader = _Reader(form or QuestionFormat())
     for path in files.paths:
         rows = _rows(path, reader.form, mirage_part)
         if files.companions:
             rows = layouts.judged(rows, files.companions[0])
         reader.add_file(rows, [files.made_id(path, number) for number in range(1, len(rows) + 1)])
+    if recognised is not None:
+        recognised += dict.fromkeys(reader.layouts)
     skipped = [skipped_warning(reader.skipped, len(reader.skipped))] if reader.skipped else []
     if not reader.questions:
         raise UserError(skipped[0] + " No question is left." if skipped else f"{files.paths[0]} has no questions.")
@@ -97,6 +102,7 @@ class _Reader:
         self.form = form
         self.questions: dict[str, tuple[Row, Question]] = {}
         self.skipped: list[str] = []
+        self.layouts: list[str] = []
 
     def add_file(self, rows: list[Row], made_ids: list[str]) -> None:
         drafts = []
@@ -106,6 +112,9 @@ class _Reader:
                 drafts.append(self._draft(row, None if own_ids else made_id))
         leading = [next(iter(draft.keys.values())) for draft in drafts if draft.keys]
         formats = formats_of(leading, self.form.answer_format)
+        if drafts:
+            row, read_as = drafts[0].row, [name for name in formats if any(name in a.readings for a in leading)]
+            self.layouts.append(layouts.described(row, fields_of(row, self.form.columns), own_ids, read_as))
         for draft in drafts:
             with self._skippable():
                 question = _labelled(draft, formats) if draft.keys else draft.question
