@@ -3,7 +3,7 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_serializer, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_serializer, model_validator
 
 from ragunc.data.config import ChunkConfig, CorpusConfig, DatasetConfig
 from ragunc.errors import Incompatible, UserError
@@ -16,11 +16,35 @@ from ragunc.settings import Settings, UserPath, validated
 from ragunc.uncertainty.config import UeConfig
 
 
+def _is_a_device(device: str) -> str:
+    if device not in ("auto", "cpu", "cuda") and not (device.startswith("cuda:") and device[5:].isdigit()):
+        raise ValueError("must be auto, cpu, cuda or one card such as cuda:0")
+    return device
+
+
+Device = Annotated[str, AfterValidator(_is_a_device)]
+Scoring = Literal["letters", "text"]
+Seed = Annotated[NonNegativeInt, Field(lt=2**32)]
+
+
 class MetricsConfig(Settings):
     bins: Annotated[int, Field(ge=1, le=1000)] = 10
     bin_centres: bool = False
     normalisation: Literal["paper", "squad"] = "paper"
     coverage: Annotated[float, Field(gt=0, lt=1)] = 0.9
+
+
+class GraderConfig(Settings):
+    name: Literal["in_accuracy", "f1", "nli", "file"] = "in_accuracy"
+    threshold: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The F1, or the probability of entailment, from which an answer is right."""
+    path: UserPath | None = None
+
+    @model_validator(mode="after")
+    def _file_has_a_sheet(self) -> Self:
+        if self.name == "file" and (self.path is None or self.path.suffix not in (".csv", ".xlsx")):
+            raise ValueError("grader=file keeps its grades in a sheet: set grader.path to a .csv or .xlsx file")
+        return self
 
 
 class TrackingConfig(Settings):
@@ -34,6 +58,25 @@ class TrackingConfig(Settings):
         return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
 
+class Setup(Settings):
+    """The keys of a run that answering a new question takes. An exported gate carries them."""
+
+    model: ModelConfig
+    corpus: CorpusConfig
+    retriever: RetrieverConfig
+    chunk: ChunkConfig
+    top_k: PositiveInt
+    position: Position
+    prompt: PromptConfig
+    scoring: Scoring
+    generation: GenerationConfig
+    ue: UeConfig
+    judges: JudgesConfig
+    seed: Seed
+    device: Device
+    cache_dir: UserPath
+
+
 class RunConfig(Settings):
     study: Literal["calibration", "adaptive", "evaluate"]
     model: ModelConfig
@@ -44,19 +87,20 @@ class RunConfig(Settings):
     top_k: PositiveInt
     position: Position
     prompt: PromptConfig
-    scoring: Literal["letters", "text"]
+    scoring: Scoring
     generation: GenerationConfig
     pipeline: PipelineConfig
     ue: UeConfig
     judges: JudgesConfig
     classifier: ClassifierConfig
+    grader: GraderConfig
     answers: UserPath | None
     rag_answers: UserPath | None
     scores: UserPath | None
     metrics: MetricsConfig
     limit: PositiveInt | None
-    seed: Annotated[NonNegativeInt, Field(lt=2**32)]
-    device: str
+    seed: Seed
+    device: Device
     output_dir: UserPath
     cache_dir: UserPath
     tracking: TrackingConfig
@@ -67,13 +111,6 @@ class RunConfig(Settings):
         for key, change in self.pipeline.prompt.items():
             merged[key] = merged[key] | change if isinstance(change, dict) and key in ("open", "choice") else change
         return validated(PromptConfig, merged, under="pipeline.prompt")
-
-    @field_validator("device")
-    @classmethod
-    def _is_a_device(cls, device: str) -> str:
-        if device not in ("auto", "cpu", "cuda") and not (device.startswith("cuda:") and device[5:].isdigit()):
-            raise ValueError("must be auto, cpu, cuda or one card such as cuda:0")
-        return device
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -99,6 +136,11 @@ class RunConfig(Settings):
         if self.pipeline.target is None and self.classifier.name == "threshold" and len(self.ue.methods) > 1:
             raise Incompatible(
                 f"ue={self.ue.name} has several scores, and a threshold takes one: use classifier=logreg."
+            )
+        if self.pipeline.target is None and name == "arbiter" and self.classifier.name == "certified":
+            raise Incompatible(
+                "classifier=certified guarantees a gate's own answers, and pipeline=arbiter replaces some of them: "
+                "use pipeline=gated, or another classifier."
             )
         if self.pipeline.target and self.pipeline.declared.reasons and not self.method_prompt.open.marker:
             raise Incompatible(f"pipeline={name} works on a chain of thought: use prompt=cot.")

@@ -1,9 +1,10 @@
-"""Answers and uncertainty scores made elsewhere, by question id."""
+"""Answers, grades and uncertainty scores made elsewhere."""
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ragunc.data.readers.formats import DATA_SUFFIXES, read_rows
 from ragunc.data.readers.locate import locate
@@ -14,6 +15,17 @@ _PREDICTION_NAMES = ("prediction", "predicted_answer", "final_answer", "model_an
 _ANSWER_NAMES = (*_PREDICTION_NAMES, "answer", "response", "output")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+_GRADE_NAMES = ("grade", "usefulness")
+_VERDICTS = dict.fromkeys(("true", "yes", "right", "correct"), 1.0) | dict.fromkeys(
+    ("false", "no", "wrong", "incorrect"), 0.0
+)
+
+
+class GradedRow(NamedTuple):
+    key: str
+    grade: float | None
+    file: Path
+    where: str
 
 
 def read_answers(path: str | Path) -> dict[str, str]:
@@ -47,6 +59,34 @@ def read_scores(path: str | Path, passed_over: list[str] | None = None) -> dict[
     if not scores:
         raise UserError(f"{path} has no column of numbers besides its ids: add a column for each score.")
     return scores
+
+
+def read_grades(path: str | Path) -> dict[str, float | None]:
+    """The grades that a file of answers gives them itself. None for an answer that has none."""
+    return {id_: _grade(row) for id_, row in _by_id(Path(path), Wanted(_has_id)).items()}
+
+
+def read_sheet(path: Path) -> Iterator[GradedRow]:
+    """A sheet that a run wrote and a user filled in. Only its keys and grades are read."""
+    for row in read_rows(path, Wanted(lambda names: "key" in names and any(n in names for n in _GRADE_NAMES))):
+        row.check()
+        if row.headerless or not row.has("key"):
+            raise UserError(f"{path} has no columns named key and grade: restore them, or set another grader.path.")
+        key, grade = row.text("key").lower(), _grade(row)
+        if key:
+            yield GradedRow(key, grade, path, row.where)
+
+
+def _grade(row: Row) -> float | None:
+    if not (cell := row.text(name := row.first(_GRADE_NAMES)).lower()):
+        return None
+    if cell in _VERDICTS:
+        return _VERDICTS[cell]
+    # At most two decimals after a comma, since "1,000" may be a thousand.
+    number = re.sub(r"^(\d),(\d\d?)$", r"\1.\2", cell.removesuffix("%").strip())
+    if _NUMBER.fullmatch(number) and 0 <= (grade := float(number) / (100 if cell.endswith("%") else 1)) <= 1:
+        return grade
+    raise row.error(f"{name} is {shown(row.text(name))}: write 1 (right), 0 (wrong) or a number between, such as 0.5")
 
 
 def _numbers(rows: dict[str, Row], name: str) -> dict[str, float] | None:

@@ -51,6 +51,14 @@ def empty_references(references: References, normalisation: Normalisation = "pap
     return [reference for reference in _listed(references) if not _searchable(reference, normalisation)]
 
 
+def word_count(text: str) -> int:
+    return len(_words(text, "paper"))
+
+
+def adds_words(text: str, beyond: str) -> bool:
+    return not set(_words(text, "paper")) <= set(_words(beyond, "paper"))
+
+
 def _words(text: str, normalisation: Normalisation) -> list[str]:
     if normalisation not in get_args(Normalisation):
         raise UserError(f"There is no normalisation {normalisation!r}: choose 'paper' or 'squad'.")

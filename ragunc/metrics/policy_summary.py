@@ -1,4 +1,4 @@
-"""Every metric of a run on open questions, beside the policies that it should be compared with."""
+"""Every metric of an adaptive or evaluate run, beside the policies that it should be compared with."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -92,7 +92,9 @@ def summarise_policy(
         right = is_right(never.correct)
         found |= _levels("never_", never, bootstrap) | _differences("delta_", final, never, bootstrap)
         if always is not None:
-            found |= _levels("ideal_", gated(~right, never, always), bootstrap) | {"ideal_rc": bootstrap.mean(~right)}
+            # With partial credit, a half-right answer retrieves only where that improves it.
+            ideal = (never.correct == 0) | (always.correct > never.correct)
+            found |= _levels("ideal_", gated(ideal, never, always), bootstrap) | {"ideal_rc": bootstrap.mean(ideal)}
         if always is not None and retrieved is not None:
             found |= _random_gate(final, never, always, retrieved, bootstrap)
         if knows is not None:
@@ -101,6 +103,12 @@ def summarise_policy(
             found |= self_knowledge.score_metrics(uncertainty, right, bootstrap)
             summary["sk_unscored"] = int(np.isnan(uncertainty).sum())
     return summary | flatten(found)
+
+
+def summarise_rival(prefix: str, final: Grades, rival: Grades, seed: int) -> Summary:
+    """One more policy to compare with: its own figures, and the final answers' paired differences from them."""
+    bootstrap = Bootstrap(len(final), seed)
+    return flatten(_levels(prefix, rival, bootstrap) | _differences(f"delta_{prefix}", final, rival, bootstrap))
 
 
 def _levels(prefix: str, grades: Grades, bootstrap: Bootstrap) -> dict[str, Estimate]:

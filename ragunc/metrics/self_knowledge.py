@@ -1,10 +1,12 @@
-"""Does a model know when its closed-book answer is right?"""
+"""Does a model know when its answer is right?"""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ragunc.metrics.bootstrap import DIFFERENCE, SHARE, UNDEFINED, Bootstrap, Bounds, Estimate
+from ragunc.metrics import binning
+from ragunc.metrics.bootstrap import DIFFERENCE, SHARE, UNDEFINED, Bootstrap, Bounds, Estimate, Summary, flatten
+from ragunc.metrics.calibration_intervals import error_floor, error_interval
 from ragunc.metrics.inputs import Flags, Floats
 
 # Takes the weight of the wrong and of the right answers at each distinct score, lowest score first, a row per round.
@@ -48,6 +50,50 @@ def auc(uncertainty: Floats, right: Flags) -> float:
     if scored.all() or not scored.any():
         return np.nan
     return float(_by_score(_auc, uncertainty, right)(np.ones((1, len(right))))[0])
+
+
+def calibration_errors(
+    confidence: Floats, right: Flags, bootstrap: Bootstrap, bins: int, bin_centres: bool
+) -> dict[str, Estimate]:
+    """Undefined if any answer lacks a confidence, since the rest would be other questions than the run's."""
+    if np.isnan(confidence).any():
+        return {"ece": UNDEFINED, "ace": UNDEFINED}
+    cuts = _cuts(confidence, bins, bin_centres)
+    return {name: error_interval(cut.gaps(right), bootstrap) for name, cut in cuts.items()}
+
+
+def summarise_confidence(confidence: Floats, right: Flags, seed: int, bins: int, bin_centres: bool) -> Summary:
+    """How well one probability per answer matches whether it is right, and how well it ranks the answers."""
+    bootstrap = Bootstrap(len(right), seed)
+    risk = _by_score(_mean_risk, -confidence, right)
+    found = {
+        **calibration_errors(confidence, right, bootstrap, bins, bin_centres),
+        "brier": bootstrap.mean((confidence - right) ** 2),
+        "mean_confidence": bootstrap.mean(confidence),
+        "confidence_gap": bootstrap.mean(confidence - right, DIFFERENCE),
+        "confidence_auc": score_metrics(-confidence, right, bootstrap)["sk_auc"],
+        "aurc": bootstrap.around(risk(np.ones((1, len(right))))[0], bootstrap.draws(risk), SHARE, len(right)),
+    }
+    cuts = _cuts(confidence, bins, bin_centres)
+    return {**flatten(found), **{f"{name}_floor": error_floor(cut, confidence, seed) for name, cut in cuts.items()}}
+
+
+def risk_coverage(confidence: Floats, right: Flags) -> dict[str, Floats]:
+    """For each distinct confidence, highest first: the share of answers that reach it, and the share of those wrong."""
+    negated, level, counts = np.unique(-confidence, return_inverse=True, return_counts=True)
+    answered = counts.cumsum()
+    wrong = np.bincount(level, ~right).cumsum()
+    return {"confidence": 0 - negated, "coverage": answered / len(right), "risk": wrong / answered}
+
+
+def _cuts(confidence: Floats, bins: int, bin_centres: bool) -> dict[str, binning.Bins]:
+    return {"ece": binning.equal_width(confidence, bins, bin_centres), "ace": binning.equal_count(confidence, bins)}
+
+
+def _mean_risk(wrong: Floats, right: Floats) -> Floats:
+    """The area under the steps of the risk-coverage curve."""
+    both = wrong + right
+    return (both * wrong.cumsum(axis=1) / both.cumsum(axis=1)).sum(axis=1) / both.sum(axis=1)
 
 
 def _by_score(statistic: RankStatistic, uncertainty: Floats, right: Flags) -> Callable[[Floats], Floats]:

@@ -8,7 +8,7 @@ from ragunc.errors import Incompatible, UserError
 from ragunc.models.config import ModelConfig
 from ragunc.pipelines.declaration import Pipeline, as_pipeline
 from ragunc.plugins import load_target, parameters
-from ragunc.settings import Settings, unknown_key
+from ragunc.settings import Settings, unknown_key, validated
 
 
 class GenerationConfig(Settings):
@@ -23,6 +23,10 @@ class GenerationConfig(Settings):
         return [each.replace("\\n", "\n") if isinstance(each, str) else each for each in listed]
 
 
+class ArbiterParameters(Settings):
+    abstain_below: Annotated[float, Field(ge=0, le=1)] = 0.0
+
+
 class PipelineConfig(Settings):
     """Every other key is a keyword-only argument of `target`."""
 
@@ -30,7 +34,7 @@ class PipelineConfig(Settings):
 
     name: str
     target: str | None = None
-    """Absent only for `gated`, which the study assembles from `ue` and `classifier`."""
+    """Absent only for `gated` and `arbiter`, which the study assembles from `ue` and `classifier`."""
     # Every pipeline accepts the keys below, so that a sweep can mix those that use them with those that don't.
     fit_on: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
     """Whose training questions fit the threshold or the router: `self`, a data set's name, a path, or NAME:PATH."""
@@ -64,6 +68,11 @@ class PipelineConfig(Settings):
         return parameters(self.declared.function, {**(self.model_extra or {}), **start}, "pipeline")
 
     @property
+    def abstain_below(self) -> float:
+        """Of a pipeline without a target."""
+        return validated(ArbiterParameters, self.model_extra or {}, under="pipeline").abstain_below
+
+    @property
     def lacks_threshold(self) -> bool:
         return (self.model_extra or {}).get("threshold", 0) is None
 
@@ -74,16 +83,18 @@ class PipelineConfig(Settings):
                 raise UserError(
                     f"pipeline={self.name} needs a second model: set model@pipeline.verifier=flan_t5_small."
                 )
-        elif self.name != "gated":
+            return self
+        if self.name not in ("gated", "arbiter"):
             raise ValueError("needs a target, as in target: my_pipeline.py:answer")
-        elif self.model_extra:
+        if self.name == "gated" and self.model_extra:
             raise UserError(unknown_key(f"pipeline.{next(iter(self.model_extra))}", []))
-        elif self.prompt:
+        _ = self.abstain_below
+        if self.prompt:
             raise Incompatible(
-                "pipeline=gated chooses between the references' answers: set prompt, not pipeline.prompt."
+                f"pipeline={self.name} chooses between the references' answers: set prompt, not pipeline.prompt."
             )
-        elif self.fit_on:
+        if self.fit_on:
             raise Incompatible(
-                "pipeline=gated fits its gate on the data set's own questions: set pipeline.fit_on=null."
+                f"pipeline={self.name} fits its gate on the data set's own questions: set pipeline.fit_on=null."
             )
         return self

@@ -8,7 +8,7 @@ from typing import Any
 from ragunc.data.records import Passage
 from ragunc.engine.prompt import Prompt
 from ragunc.engine.replies import Generation
-from ragunc.engine.requests import Generate, Retrieve, Sampling, Steps
+from ragunc.engine.requests import Generate, Request, Retrieve, Sampling, Steps
 from ragunc.pipelines.config import GenerationConfig
 from ragunc.pipelines.open_prompts import OpenPrompts
 
@@ -19,7 +19,7 @@ class Answer:
     passages: Sequence[Passage] = ()
     """Those that the answer rests on."""
     generation: Generation | None = None
-    """Where the text came from. Its token probabilities give the answer's confidence."""
+    """Where the text came from. Its token probabilities inform the answer's confidence."""
     uncertainty: float = math.nan
     """The method's self-knowledge score: higher when it doubts that the model knows the answer unaided."""
     knows: bool | None = None
@@ -47,6 +47,9 @@ class Kit:
 
     def prompt(self, passages: Sequence[Passage] = (), so_far: Sequence[str] = (), **layout: Any) -> Prompt:
         return self.prompts.prompt(self.question, passages, so_far, **layout)
+
+    def closed_book_request(self) -> Request:
+        return self.request(self.prompt())
 
     def retrieve(self, query: str, k: int | None = None) -> Steps[list[Passage]]:
         hits = yield self.search(query, k or self.top_k)

@@ -1,35 +1,29 @@
 """What the adaptive and the evaluate study show on screen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ragunc.reporting.summary import Metrics, Summary, direction, number, with_change, with_interval
 
 
 def of_run(metrics: Metrics) -> Summary:
-    retrievals = {
-        "": number(metrics, "rc"),
-        "never_": "0",
-        "always_": "1",
-        "random_": number(metrics, "retrieval_rate"),
-        "oracle_": number(metrics, "oracle_rc"),
-        "ideal_": number(metrics, "ideal_rc"),
+    policies = {
+        "": ("This run", number(metrics, "rc")),
+        "gate_": ("Its gate alone", number(metrics, "rc")),
+        "never_": ("Never", "0"),
+        "always_": ("Always", "1"),
+        "random_": ("Random gate", number(metrics, "retrieval_rate")),
+        "oracle_": ("Oracle classifier", number(metrics, "oracle_rc")),
+        "ideal_": ("Ideal", number(metrics, "ideal_rc")),
     }
-    names = ["This run", "Never", "Always", "Random gate", "Oracle classifier", "Ideal"]
+    shown = {"em": "EM", "f1": "F1"}
+    if any(metrics.get(f"{p}accuracy") != metrics.get(f"{p}in_accuracy") for p in policies):
+        shown = {"in_accuracy": "In-Accuracy", **shown}
     rows = [
-        [name, with_interval(metrics, f"{p}in_accuracy"), number(metrics, f"{p}em"), number(metrics, f"{p}f1"), calls]
-        for name, (p, calls) in zip(names, retrievals.items(), strict=True)
-        if f"{p}in_accuracy" in metrics
+        [name, with_interval(metrics, f"{p}accuracy"), *(number(metrics, p + key) for key in shown), calls]
+        for p, (name, calls) in policies.items()
+        if f"{p}accuracy" in metrics
     ]
-    notes = [f"n = {metrics['n']}, with 95% intervals."]
-    if "lmc" in metrics:
-        notes.append(f"LM calls per question: {metrics['lmc']:.2f} ({metrics['lmc_paper']:.2f} by the paper's rule).")
-    if metrics.get("sk_auc") is not None:
-        notes.append(f"Self-knowledge AUC: {with_interval(metrics, 'sk_auc')}.")
-    if "oracle_in_accuracy" in metrics:
-        notes.append("The oracle classifier is chosen on the test set, as in the paper, so it is optimistic.")
-    if "delta_always_in_accuracy" in metrics and "retrieval_rate" in metrics:
-        notes.append(verdict(metrics))
-    return Summary(["", "In-Accuracy", "EM", "F1", "Retrievals"], rows, notes)
+    return Summary(["", "Accuracy", *shown.values(), "Retrievals"], rows, list(_notes(metrics)))
 
 
 def of_sweep(runs: Sequence[tuple[str, Metrics]]) -> Summary:
@@ -37,21 +31,50 @@ def of_sweep(runs: Sequence[tuple[str, Metrics]]) -> Summary:
         [
             name,
             str(metrics["n"]),
-            with_change(metrics, "in_accuracy", "delta_always_in_accuracy"),
-            *(number(metrics, key) for key in ("never_in_accuracy", "rc", "lmc", "sk_auc")),
+            with_change(metrics, "accuracy", "delta_always_accuracy"),
+            *(number(metrics, key) for key in ("never_accuracy", "rc", "lmc", "sk_auc", "ece")),
         ]
         for name, metrics in runs
     ]
     note = (
-        "After In-Accuracy: its change from always retrieving, with * where the 95% interval leaves out zero. "
-        "RC and LMC are retriever and LM calls per question; AUC is of self-knowledge."
+        "After accuracy: its change from always retrieving, with * where the 95% interval leaves out zero. "
+        "RC and LMC are retriever and LM calls per question; AUC is of self-knowledge; ECE is of the confidence."
     )
-    return Summary(["Run", "n", "In-Accuracy", "Never", "RC", "LMC", "AUC"], rows, [note])
+    return Summary(["Run", "n", "Accuracy", "Never", "RC", "LMC", "AUC", "ECE"], rows, [note])
 
 
 def verdict(metrics: Metrics) -> str:
-    change = {1: "above", 0: "within noise of", -1: "below"}[direction(metrics, "delta_always_in_accuracy")]
+    change = {1: "above", 0: "within noise of", -1: "below"}[direction(metrics, "delta_always_accuracy")]
     return (
-        f"It skipped retrieval for {1 - metrics['retrieval_rate']:.0%} of questions, with In-Accuracy {change} "
-        f"always retrieving: {with_interval(metrics, 'delta_always_in_accuracy', '+')}."
+        f"It skipped retrieval for {1 - metrics['retrieval_rate']:.0%} of questions, with accuracy {change} "
+        f"always retrieving: {with_interval(metrics, 'delta_always_accuracy', '+')}."
     )
+
+
+def _notes(metrics: Metrics) -> Iterator[str]:
+    yield f"n = {metrics['n']}, with 95% intervals."
+    if "lmc" in metrics:
+        yield f"LM calls per question: {metrics['lmc']:.2f} ({metrics['lmc_paper']:.2f} by the paper's rule)."
+    if metrics.get("sk_auc") is not None:
+        yield f"Self-knowledge AUC: {with_interval(metrics, 'sk_auc')}."
+    if "ece" in metrics:
+        yield (
+            f"ECE of its confidence: {with_interval(metrics, 'ece')}, where perfect calibration would show "
+            f"{number(metrics, 'ece_floor')} at this n. The model's own probability has {number(metrics, 'raw_ece')}."
+        )
+    if "overruled" in metrics:
+        yield f"After retrieving, the arbiter kept the closed-book answer for {metrics['overruled']:.0%} of questions."
+    if metrics.get("abstention_rate"):
+        yield (
+            f"It abstained on {metrics['abstention_rate']:.0%}, with accuracy "
+            f"{with_interval(metrics, 'selective_accuracy')} on the rest. The table counts every answer."
+        )
+    if "oracle_accuracy" in metrics:
+        yield "The oracle classifier is chosen on the test set, as in the paper, so it is optimistic."
+    if metrics.get("certified") == 1:
+        yield (
+            f"Certified: with confidence {metrics['certified_confidence']:g}, its expected accuracy on questions like "
+            f"the training ones is at most {metrics['certified_tolerance']:g} below always retrieving."
+        )
+    if "delta_always_accuracy" in metrics and "retrieval_rate" in metrics:
+        yield verdict(metrics)

@@ -1,4 +1,4 @@
-"""Where policies for open questions are tried: one data set, model, prompt and retriever."""
+"""Where policies are tried: one data set, model, prompt, retriever and grader."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,12 +12,16 @@ from ragunc.engine.ledger import Cost
 from ragunc.engine.requests import Retrieve, Steps
 from ragunc.engine.scheduler import Engine
 from ragunc.engine.steps import metered
-from ragunc.errors import UserError, some
+from ragunc.errors import Incompatible, UserError, some
+from ragunc.metrics.inputs import Floats
 from ragunc.metrics.policy_summary import Grades
 from ragunc.models.factory import open_model
 from ragunc.pipelines import baselines
+from ragunc.pipelines.choice_kit import ChoiceKit
 from ragunc.pipelines.kit import Answer, Kit
 from ragunc.pipelines.open_prompts import open_prompts
+from ragunc.pipelines.prompts import ChoicePrompts
+from ragunc.studies.graders.grader import Grader
 from ragunc.studies.study import open_retrieval, require_text
 
 
@@ -40,6 +44,9 @@ class Verdicts:
     metrics: dict[str, float | None] = field(default_factory=dict)
     columns: dict[str, list[Any]] = field(default_factory=dict)
     tables: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    confidence: Floats | None = None
+    """Each answer's probability of being right, if the policy has training questions to calibrate it on."""
+    files: dict[str, str] = field(default_factory=dict)
 
 
 class Policy(Protocol):
@@ -62,15 +69,16 @@ class Bench:
         splits = self.dataset.splits(config.limit)
         self.train, self.test = splits.train, splits.test
         require_text([*self.train, *self.test])
-        if choices := [question.id for question in self.test if question.options]:
-            raise UserError(
-                f"Question {some(choices)} is multiple choice: use study=calibration, or set dataset.kind=open to "
-                "ask it without its options."
-            )
+        self.multiple_choice = any(question.options for question in self.test)
+        self.choice_prompts = None
+        if self.multiple_choice:
+            _require_choosable(config, [*self.train, *self.test])
+            self.choice_prompts = ChoicePrompts(config.prompt, config.position, config.scoring)
+        self.grader = Grader(config, multiple_choice=self.multiple_choice)
         self.prompts = open_prompts(config.prompt, self.dataset.name, config.position)
         self.method_prompts = open_prompts(config.method_prompt, self.dataset.name, config.position)
         self.model = open_model(config.model, config.device, config.cache_dir)
-        self.backends: dict[str, Backend] = {"model": self.model}
+        self.backends: dict[str, Backend] = {"model": self.model, **self.grader.backends}
         self.labels = {"dataset": self.dataset.name, "model": self.model.name, "prompt": config.prompt.name}
         self.identity: dict[str, Any] = {
             "questions": self.dataset.identity(with_train=True),
@@ -79,8 +87,12 @@ class Bench:
             "prompt": [self.prompts.identity, self.method_prompts.identity],
             "generation": config.generation.model_dump(mode="json"),
             "normalisation": config.metrics.normalisation,
+            "grader": self.grader.identity,
             "seed": config.seed,
         }
+        self.labels |= self.grader.labels
+        if self.choice_prompts:
+            self.identity |= {"prompt": [self.choice_prompts.identity, config.position], "generation": None}
         self.retrieval = None
         if retrieves:
             pool = {question.id: question for question in (*self.dataset.splits(None).train, *self.dataset.questions)}
@@ -95,19 +107,14 @@ class Bench:
             assert self.retrieval is not None
             return self.retrieval.retriever.request(query, k, question.id)
 
-        return Kit(
-            question.text,
-            self.prompts,
-            self.config.generation,
-            self.config.top_k,
-            self.config.seed,
-            search,
-            self.dataset.multi_hop,
-        )
+        config = self.config
+        shared = question.text, self.prompts, config.generation, config.top_k, config.seed, search
+        if self.choice_prompts:
+            return ChoiceKit(*shared, options=question.options, choice_prompts=self.choice_prompts)
+        return Kit(*shared, self.dataset.multi_hop)
 
     def require_fit(self, engine: Engine, questions: Sequence[Question]) -> None:
-        kits = {question.id: self.kit(question) for question in questions}
-        bare = {name: kit.request(kit.prompt()) for name, kit in kits.items()}
+        bare = {question.id: self.kit(question).closed_book_request() for question in questions}
         self.model.require_fit({name: request for name, request in bare.items() if not engine.is_cached(request)})
 
     def attempt(
@@ -125,6 +132,26 @@ class Bench:
 
         return list(engine.run(label, {question.id: steps(question) for question in questions}).values())
 
-    def grade(self, questions: Sequence[Question], attempts: Sequence[Attempt]) -> Grades:
-        texts = [attempt.answer.text for attempt in attempts]
-        return Grades.of(texts, [question.answers for question in questions], self.config.metrics.normalisation)
+    def require_grades(self, *batches: tuple[Sequence[Question], Sequence[Attempt]]) -> None:
+        self.grader.require(
+            (question, attempt.answer.text) for batch in batches for question, attempt in zip(*batch, strict=True)
+        )
+
+    def grade(self, engine: Engine, questions: Sequence[Question], attempts: Sequence[Attempt]) -> Grades:
+        return self.grader.grade(engine, questions, [attempt.answer.text for attempt in attempts])
+
+
+def _require_choosable(config: RunConfig, questions: Sequence[Question]) -> None:
+    pipeline, prompt = config.pipeline, config.prompt
+    if optionless := [question.id for question in questions if not question.options]:
+        raise UserError(f"Question {some(optionless)} has no options, and others do: set dataset.kind=open.")
+    if pipeline.target and pipeline.declared not in (baselines.never, baselines.always):
+        raise Incompatible(
+            f"pipeline={pipeline.name} writes its answers, and these questions are multiple choice: use pipeline=gated "
+            "or arbiter, or set dataset.kind=open to ask them without their options."
+        )
+    if prompt.open.marker or prompt.demonstrations or prompt.shots:
+        raise Incompatible(
+            "Multiple-choice options are scored at once, with no reasoning or demonstrations: use prompt=direct, or "
+            "set dataset.kind=open to ask the questions without their options."
+        )

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ragunc.config import RunConfig
-from ragunc.data.answers import read_answers, read_scores
+from ragunc.data.answers import read_answers, read_grades, read_scores
 from ragunc.data.datasets import open_dataset
 from ragunc.data.splits import wording
 from ragunc.engine.backend import Backend
@@ -19,9 +19,10 @@ from ragunc.gates.fitting import check_classifier
 from ragunc.gates.outcomes import Outcomes
 from ragunc.metrics.policy_summary import Grades, gated, summarise_policy
 from ragunc.studies import alarms, grading
+from ragunc.studies.graders.grader import Grader
 from ragunc.studies.study import Findings
 
-RESULT_VERSION = 1
+RESULT_VERSION = 2
 Value = TypeVar("Value")
 
 
@@ -40,7 +41,11 @@ class EvaluateStudy:
         files = {"never": config.answers, "always": config.rag_answers}
         self.texts = {name: self._joined(read_answers(path), path) for name, path in files.items() if path}
         self.features: dict[str, Any] = {}
-        self.backends: dict[str, Backend] = {}
+        self.grader = Grader(config)
+        self.given: dict[str, list[float | None]] = {name: [None] * len(self.questions) for name in self.texts}
+        if self.grader.name == "file":
+            self.given = {name: self._joined(read_grades(path), path) for name, path in files.items() if path}
+        self.backends: dict[str, Backend] = self.grader.backends
         self.labels = {"dataset": self.dataset.name, "answers": "+".join(p.stem for p in files.values() if p)}
         self.identity: dict[str, Any] = {
             "evaluate": RESULT_VERSION,
@@ -48,8 +53,10 @@ class EvaluateStudy:
             "limit": len(self.questions),
             "answers": digest(self.texts),
             "normalisation": config.metrics.normalisation,
+            "grader": {**self.grader.identity, "given": digest(self.given)},
             "seed": config.seed,
         }
+        self.labels |= self.grader.labels
         if config.scores:
             passed_over: list[str] = []
             columns = read_scores(config.scores, passed_over)
@@ -66,8 +73,16 @@ class EvaluateStudy:
             }
 
     def run(self, engine: Engine) -> Findings:
-        references, normalisation = [q.answers for q in self.questions], self.config.metrics.normalisation
-        grades = {name: Grades.of(texts, references, normalisation) for name, texts in self.texts.items()}
+        self.grader.require(
+            (question, text)
+            for name, texts in self.texts.items()
+            for question, text, grade in zip(self.questions, texts, self.given[name], strict=True)
+            if grade is None
+        )
+        grades = {
+            name: self.grader.grade(engine, self.questions, texts, self.given[name])
+            for name, texts in self.texts.items()
+        }
         findings = self._gate(**grades) if self.features else self._closed_book(grades)
         for name, texts in self.texts.items():
             findings.predictions |= grading.answer_columns(texts, grades[name], f"{name}_")
@@ -75,7 +90,7 @@ class EvaluateStudy:
         findings.predictions = grading.question_columns(self.questions) | findings.predictions
         findings.predictions["passage_ids"] = [[] for _ in self.questions]
         findings.warnings += [*self.dataset.warnings, *dict.fromkeys(self.warnings)]
-        findings.warnings += grading.reference_warnings(self.questions, normalisation)
+        findings.warnings += self.grader.warnings(self.questions)
         return findings
 
     def _closed_book(self, grades: dict[str, Grades]) -> Findings:

@@ -1,28 +1,32 @@
 """What the adaptive and the evaluate study both report about graded answers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ragunc.data.records import Question
-from ragunc.errors import some
 from ragunc.gates.outcomes import Features
-from ragunc.metrics.answers import Normalisation, empty_references
 from ragunc.metrics.inputs import Flags
 from ragunc.metrics.policy_summary import Grades, gated, summarise_policy
+from ragunc.metrics.self_knowledge import is_right
 
 
 def question_columns(questions: Sequence[Question]) -> dict[str, list[Any]]:
-    return {
+    columns: dict[str, list[Any]] = {
         "id": [question.id for question in questions],
         "question": [question.text for question in questions],
         "answers": [list(question.answers) for question in questions],
     }
+    if questions[0].options:
+        columns["options"] = [list(question.options) for question in questions]
+        columns["label"] = [question.label for question in questions]
+    return columns
 
 
 def answer_columns(texts: Sequence[str], grades: Grades, prefix: str = "") -> dict[str, list[Any]]:
     columns = {
         "prediction": list(texts),
-        "correct": (grades.correct == 1).tolist(),
+        "correct": is_right(grades.correct).tolist(),
+        "grade": grades.correct.tolist(),
         "em": grades.em.tolist(),
         "f1": grades.f1.tolist(),
     }
@@ -40,6 +44,7 @@ def outcome_table(*parts: tuple[Sequence[str], Sequence[Question], Features, Gra
         columns = {"id": [question.id for question in questions], "split": list(splits), **score_columns(features)}
         for prefix, grades in (("never_", never), ("always_", always)):
             columns |= {prefix + name: values.tolist() for name, values in grades.by_metric().items()}
+            columns[f"{prefix}correct"] = grades.correct.tolist()
         for name, cells in columns.items():
             table.setdefault(name, []).extend(cells)
     return table
@@ -52,11 +57,3 @@ def importance_metrics(importances: Mapping[str, float]) -> dict[str, float | No
 def oracle_metrics(retrieved: Flags, never: Grades, always: Grades, seed: int) -> dict[str, float | None]:
     summary = summarise_policy(seed, final=gated(retrieved, never, always), per_question={"rc": retrieved * 1.0})
     return {f"oracle_{name}": value for name, value in summary.items() if name != "n"}
-
-
-def reference_warnings(questions: Sequence[Question], normalisation: Normalisation) -> Iterator[str]:
-    if ids := [question.id for question in questions if empty_references(question.answers, normalisation)]:
-        yield (
-            f"Question {some(ids)} has a reference that normalises to nothing, so In-Accuracy counts any answer as "
-            "right, as the published scores do."
-        )

@@ -8,6 +8,7 @@ from typing import Any
 
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
+from ragunc.metrics.answers import exact_match
 from ragunc.models.router import ROUTES, Recipe, Router
 from ragunc.pipelines.adaptive_rag import adaptive_rag, strategies
 from ragunc.studies.bench import Bench, Verdicts
@@ -61,8 +62,10 @@ class Routing:
         earned: dict[str, str] = {}
         for route, strategy in strategies(self.parameters["multi_step"]).items():
             if waiting := [question for question in source.questions if question.id not in earned]:
-                grades = source.bench.grade(waiting, source.attempt(engine, f"strategy {route}", waiting, strategy))
-                earned |= {question.id: route for question, exact in zip(waiting, grades.em, strict=True) if exact}
+                attempts = source.attempt(engine, f"strategy {route}", waiting, strategy)
+                for question, attempt in zip(waiting, attempts, strict=True):
+                    if exact_match(attempt.answer.text, question.answers, self.config.metrics.normalisation):
+                        earned[question.id] = route
         first = source.questions[: self.parameters["bias_questions"]]
         routes = {question.id: "C" if source.bench.dataset.multi_hop else "B" for question in first} | earned
         return [

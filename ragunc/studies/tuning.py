@@ -16,7 +16,7 @@ from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
 from ragunc.pipelines.config import PipelineConfig
 from ragunc.plugins import parameters
-from ragunc.studies.bench import Bench, Verdicts
+from ragunc.studies.bench import Attempt, Bench, Verdicts
 from ragunc.studies.sources import Source
 
 
@@ -38,7 +38,9 @@ class Tuning:
             raise UserError("pipeline.fit_on starts from pipeline.threshold: set that to a number.")
 
     def run(self, engine: Engine) -> Verdicts:
-        configured, uncertainties = self._try(engine, float(self.parameters["threshold"]))
+        configured = float(self.parameters["threshold"])
+        tried = {configured: self._try(engine, configured)}
+        uncertainties = [attempt.answer.uncertainty for attempt in tried[configured]]
         scores = [self._sign * value + 0.0 for value in uncertainties if np.isfinite(value)]
         if not scores:
             raise UserError(
@@ -46,8 +48,17 @@ class Tuning:
                 "return an Answer with an uncertainty, or set pipeline.fit_on=null."
             )
         grid = candidates(scores, self.config.fit_candidates, self._accepts)
-        others = [self._try(engine, threshold)[0] for threshold in grid if threshold != configured.threshold]
-        trials = sorted([configured, *others], key=lambda trial: trial.threshold)
+        tried |= {threshold: self._try(engine, threshold) for threshold in grid if threshold != configured}
+        questions = [question for source in self.sources for question in source.questions]
+        self.bench.require_grades(*((questions, attempts) for attempts in tried.values()))
+        trials = [
+            Trial(
+                threshold,
+                fmean(self.bench.grade(engine, questions, tried[threshold]).correct),
+                fmean(attempt.cost.retriever_calls for attempt in tried[threshold]),
+            )
+            for threshold in sorted(tried)
+        ]
         best = max(trials, key=lambda trial: (trial.accuracy, -trial.retriever_calls, self._sign * trial.threshold))
 
         rows = [{**asdict(trial), "chosen": trial is best} for trial in trials]
@@ -57,16 +68,12 @@ class Tuning:
             tables={"thresholds": {name: [row[name] for row in rows] for name in rows[0]}},
         )
 
-    def _try(self, engine: Engine, threshold: float) -> tuple[Trial, list[float]]:
-        """How the threshold does on all the sources' questions, and their uncertainties."""
-        attempts = [
+    def _try(self, engine: Engine, threshold: float) -> list[Attempt]:
+        return [
             attempt
             for source in self.sources
             for attempt in source.attempt(engine, f"threshold {threshold:.3g}", source.questions, self._at(threshold))
         ]
-        grades = self.bench.grade([question for source in self.sources for question in source.questions], attempts)
-        trial = Trial(threshold, fmean(grades.correct), fmean(attempt.cost.retriever_calls for attempt in attempts))
-        return trial, [attempt.answer.uncertainty for attempt in attempts]
 
     def _at(self, threshold: float) -> partial[Any]:
         return partial(self.pipeline, **{**self.parameters, "threshold": threshold})

@@ -3,9 +3,11 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from scipy.stats import entropy
 
 import ragunc
 from ragunc.cli.compose import compose_config
+from ragunc.data.catalogue import DEMO
 from ragunc.data.demonstrations import read_demonstrations
 from ragunc.data.records import Passage, Question
 from ragunc.engine.requests import Generate
@@ -48,6 +50,7 @@ def test_test_labels_never_reach_a_fit(classifier, run, tmp_path, monkeypatch):
     rigged = run(*SMALL, f"classifier={classifier}", f"output_dir={tmp_path / 'rigged'}")
     assert rigged.metrics["never_in_accuracy"] == 1 > honest.metrics["never_in_accuracy"] + 0.5
     assert list(rigged.predictions.retrieved) == list(honest.predictions.retrieved)
+    assert list(rigged.predictions.confidence) == list(honest.predictions.confidence)
     assert ("oracle_in_accuracy" in honest.metrics) == (classifier == "best")
 
 
@@ -114,9 +117,31 @@ def test_recall_counts_gold_passages_not_their_chunks():
     assert (values["recall_at_1"][0], values["mrr_at_3"][0]) == (0, 0.5)
 
 
-def test_multiple_choice_is_refused_with_the_remedy(run):
+@pytest.mark.parametrize("override", ["pipeline=rowen_cl", "prompt=cot", "ue=lex_similarity"])
+def test_what_needs_a_written_answer_is_refused_on_multiple_choice_with_the_remedy(override, run):
     with pytest.raises(ragunc.UserError, match=r"dataset\.kind=open"):
-        run("study=adaptive", "dataset.kind=multiple_choice")
+        run("study=adaptive", "dataset.kind=multiple_choice", override)
+
+
+def test_on_multiple_choice_an_arbiter_chooses_between_the_calibration_studys_answers(run):
+    shared = ("dataset.kind=multiple_choice", "top_k=1")
+    result = run("study=adaptive", "pipeline=arbiter", "limit=8", *shared)
+    table, metrics = result.predictions, result.metrics
+    picked = [json.loads(line) for line in (DEMO / "multiple_choice.jsonl").read_text().splitlines()]
+    tested = result.path.parent / "tested.jsonl"
+    tested.write_text("".join(json.dumps(row) + "\n" for row in picked if row["id"] in set(table.id)))
+    other = run("study=calibration", *shared, f"dataset.path={tested}")
+    theirs, kept_rag = other.predictions, table.kept == "rag"
+    assert other.info["model_requests"] == 0
+    assert list(table.prediction) == list(theirs.prediction.where(kept_rag, theirs.never_prediction))
+    assert list(table.correct) == list(theirs.correct.where(kept_rag, theirs.never_correct))
+    assert list(table.raw_confidence) == pytest.approx(list(theirs.confidence.where(kept_rag, theirs.never_confidence)))
+    assert list(table.ue_mean_entropy) == pytest.approx([entropy(probs) for probs in theirs.never_probs])
+    assert list(table.lm_calls) == list(1 + table.retrieved)
+    for name in ("ece", "ace"):
+        assert metrics[name] == pytest.approx(getattr(ragunc.metrics, name)(table.confidence, table.correct))
+        assert metrics[f"always_raw_{name}"] == pytest.approx(other.metrics[name])
+        assert metrics[f"never_raw_{name}"] == pytest.approx(other.metrics[f"never_{name}"])
 
 
 def test_a_methods_own_prompt_leaves_the_references_alone(run, tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""The `grader` group: what counts as a right open answer."""
