@@ -1,6 +1,9 @@
 """A prompt as a pipeline writes it: text in parts, some of which may be given up to fit a model's window."""
 
-from dataclasses import dataclass
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -35,6 +38,25 @@ class Prompt:
     @property
     def text(self) -> str:
         return "".join(part.text + part.end for part in self.parts)
+
+    def shortened(self, fits: Callable[["Prompt"], bool]) -> "Prompt":
+        """The most of it that fits, or else its uncuttable parts."""
+        parts = self.parts
+        order = [i for _, i in sorted((p.cut_order, i) for i, p in enumerate(parts) if p.cut_order is not None)]
+
+        def keeping(dropped: int, words: Sequence[str] = ()) -> Prompt:
+            gone = set(order[:dropped])
+            stub = {order[dropped - 1]: "".join(words).rstrip()} if words else {}
+            kept = (replace(p, text=stub.get(i, p.text)) for i, p in enumerate(parts) if i in stub or i not in gone)
+            return Prompt(tuple(kept), self.chat)
+
+        dropped = bisect_left(range(len(order)), True, key=lambda count: fits(keeping(count)))
+        if not dropped or not parts[order[dropped - 1]].divisible:
+            return keeping(dropped)
+        # Capped, so that text written without spaces is divisible too.
+        words = re.findall(r"\s*\S{1,24}", parts[order[dropped - 1]].text)
+        kept = bisect_left(range(1, len(words) + 1), True, key=lambda count: not fits(keeping(dropped, words[:count])))
+        return keeping(dropped, words[:kept])
 
     @cached_property
     def digest(self) -> str:

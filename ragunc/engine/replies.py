@@ -40,6 +40,8 @@ class Generation(ModelReply):
     """The gap between the two largest logits."""
     finished: bool
     """Whether its last token is an end-of-sequence token or completes a stop string."""
+    end_unlisted: bool = False
+    """Whether a server left the token that finished it out of the tuples."""
 
 
 class Inspection(ModelReply):

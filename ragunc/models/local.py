@@ -38,7 +38,7 @@ class LocalModel:
     def __init__(self, config: ModelConfig, device: str, cache_dir: Path, role: str = "model") -> None:
         self.config, self.device, self.role = config, device, role
         self.checkpoint = resolve_checkpoint(config.name, config.revision, cache_dir)
-        self.name = self.checkpoint.label
+        self.name, self.revision = self.checkpoint.label, self.checkpoint.revision
         architecture = {**self.checkpoint.config, **self.checkpoint.config.get("text_config", {})}
         self.encoder_decoder = bool(architecture.get("is_encoder_decoder"))
         limit = architecture.get("max_position_embeddings")
@@ -56,6 +56,10 @@ class LocalModel:
             "trust_remote_code": config.trust_remote_code,
             "version": RESULT_VERSION,
         }
+
+    def prepare(self) -> None:
+        """Downloads the weights and the tokenizer, and loads neither."""
+        self.checkpoint.fetch()
 
     @cached_property
     def codec(self) -> TextCodec:

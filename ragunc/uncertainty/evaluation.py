@@ -22,9 +22,8 @@ class _Declared(dict[str, Any]):
 
 def call(method: Method, stats: Stats) -> Any:
     """On copies, so that an estimator which sorts or scales in place can't change another's score."""
-    return method.estimator(
-        _Declared({key: deepcopy(stats[key]) for key in method.estimator.needs}), **method.arguments
-    )
+    given = {key: deepcopy(stats[key]) for key in method.estimator.needs}
+    return method.estimator(_Declared(given, end_unlisted=stats.get("end_unlisted", False)), **method.arguments)
 
 
 def attempt(compute: Callable[[], Any]) -> tuple[Any, str]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ragunc.engine.prompt import Part, Prompt
 from ragunc.engine.replies import Generation
 from ragunc.engine.requests import Request, Sampling, Score, Steps
-from ragunc.models.local import LocalModel
+from ragunc.models.factory import LanguageModel
 from ragunc.uncertainty.config import UeConfig
 from ragunc.uncertainty.subject import Subject
 
@@ -19,7 +19,7 @@ Source = Literal["samples", "alternatives", "divergences", "promptless", "verdic
 @dataclass
 class Evidence:
     subject: Subject
-    model: LocalModel
+    model: LanguageModel
     replies: dict[Source, list[Any]] = field(default_factory=dict)
     _known: dict[Request, Any] = field(default_factory=dict)
 

@@ -16,7 +16,7 @@ _LONE_TOKEN_SIMILARITY = 0.5
 
 def content_length(sample: Generation) -> int:
     """Its tokens before the one that ended it. An empty sample is that one token, so that it still counts."""
-    return max(1, len(sample.token_ids) - sample.finished)
+    return max(1, len(sample.token_ids) - (sample.finished and not sample.end_unlisted))
 
 
 def entailment_matrix(evidence: Evidence, verdict: str) -> Steps[np.ndarray]:
@@ -96,21 +96,23 @@ def sentence_similarity(evidence: Evidence) -> Steps[np.ndarray]:
 
 def token_similarity(evidence: Evidence) -> Steps[list[np.ndarray]]:
     """For each token of each sample, how alike question and sample read with it and without it."""
-    tokenizer = evidence.model.codec.tokenizer
-    added = set(tokenizer.added_tokens_decoder)
+    codec = getattr(evidence.model, "codec", None)
+    # Without a tokenizer, as for a server, a token is its piece of the text.
+    special = set(codec.tokenizer.added_tokens_decoder) if codec else {""}
 
-    def spelt(tokens: Sequence[int]) -> str:
-        return f"{evidence.subject.question} {tokenizer.decode(list(tokens), skip_special_tokens=True)}"
+    def spelt(tokens: Sequence[Any]) -> str:
+        text = codec.tokenizer.decode(list(tokens), skip_special_tokens=True) if codec else "".join(tokens)
+        return f"{evidence.subject.question} {text}"
 
-    def comparisons(tokens: Sequence[int]) -> list[Compare | float]:
-        if len(tokens) == 1:
+    def comparisons(tokens: Sequence[Any]) -> list[Compare | float]:
+        if len(tokens) <= 1:
             return [_LONE_TOKEN_SIMILARITY]
         whole = spelt(tokens)
         return [
-            1.0 if token in added else Compare(whole, spelt([*tokens[:place], *tokens[place + 1 :]]))
+            1.0 if token in special else Compare(whole, spelt([*tokens[:place], *tokens[place + 1 :]]))
             for place, token in enumerate(tokens)
         ]
 
-    rows = [comparisons(sample.token_ids[: content_length(sample)]) for sample in evidence.samples]
+    rows = [comparisons((s.token_ids if codec else s.pieces)[: content_length(s)]) for s in evidence.samples]
     judged = yield from evidence.ask(each for row in rows for each in row if isinstance(each, Compare))
     return [np.array([judged[each].score if isinstance(each, Compare) else each for each in row]) for row in rows]

@@ -8,7 +8,7 @@ from ragunc.engine.requests import Steps
 from ragunc.engine.steps import remembered
 from ragunc.errors import UserError
 from ragunc.files import digest
-from ragunc.models.local import LocalModel
+from ragunc.models.factory import LanguageModel
 from ragunc.uncertainty.config import UeConfig
 from ragunc.uncertainty.declaration import Method
 from ragunc.uncertainty.evaluation import Notes, call, evaluate
@@ -20,7 +20,7 @@ RESULT_VERSION = 1
 
 
 class PerQuestion:
-    def __init__(self, methods: Sequence[Method], config: UeConfig, model: LocalModel, seed: int) -> None:
+    def __init__(self, methods: Sequence[Method], config: UeConfig, model: LanguageModel, seed: int) -> None:
         self.methods, self.config, self.model, self.seed = methods, config, model, seed
         self.recipes = {key: STATISTICS[key] for method in methods for key in method.estimator.needs}
         self.sources = sorted({recipe.source for recipe in self.recipes.values() if recipe.source})
@@ -43,7 +43,7 @@ class PerQuestion:
     def _score(self, subject: Subject) -> Steps[dict[str, Any]]:
         evidence = Evidence(subject, self.model)
         yield from evidence.gather(self.sources, self.config, self.seed)
-        stats = {}
+        stats: dict[str, Any] = {"end_unlisted": subject.generation.end_unlisted}
         for key, recipe in self.recipes.items():
             stats[key] = (yield from recipe.compute(evidence)) if recipe.judge else recipe.compute(evidence)
         notes = _oddities(evidence)
@@ -52,12 +52,19 @@ class PerQuestion:
 
 
 def _oddities(evidence: Evidence) -> Notes:
-    texts = evidence.texts if "samples" in evidence.replies else []
+    samples, verdicts = evidence.replies.get("samples", []), evidence.replies.get("verdict", [])
+    texts = [sample.text for sample in samples]
     found = {
         "some samples are empty, and count as an answer of their own": "" in texts,
         "all samples are identical, and are scored as they are": len(set(texts)) == 1,
         "the question or answer was cut to fit ue.p_true_prompt into the window": any(
-            reply.cut_tokens for reply in evidence.replies.get("verdict", ())
+            reply.cut_tokens for reply in verdicts
+        ),
+        "the server's top log-probabilities lacked True, so p_true is a lower bound: raise model.top_logprobs": any(
+            reply.unlisted for reply in verdicts
+        ),
+        "the server left out the token that ended a text, so perplexity and the samples' probabilities lack it": any(
+            each.end_unlisted and each.logprobs for each in (evidence.subject.generation, *samples)
         ),
     }
     return {note: "" for note, applies in found.items() if applies}

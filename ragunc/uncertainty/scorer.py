@@ -12,16 +12,16 @@ from ragunc.engine.ledger import Cost
 from ragunc.engine.scheduler import Engine
 from ragunc.engine.steps import metered
 from ragunc.errors import UserError, some
-from ragunc.models.capabilities import require
+from ragunc.models.capabilities import lacking, require
 from ragunc.models.config import JudgesConfig
+from ragunc.models.factory import LanguageModel
 from ragunc.models.judges import JUDGES
-from ragunc.models.local import LocalModel
 from ragunc.uncertainty.config import UeConfig
-from ragunc.uncertainty.declaration import Method
+from ragunc.uncertainty.declaration import Estimator, Method
 from ragunc.uncertainty.density import FEWEST_QUESTIONS, Density
 from ragunc.uncertainty.evaluation import Notes
 from ragunc.uncertainty.per_question import PerQuestion
-from ragunc.uncertainty.statistics import FITTING_STATISTICS, STATISTICS
+from ragunc.uncertainty.statistics import FITTING_STATISTICS, FROM_TOP_LOGPROBS, STATISTICS
 from ragunc.uncertainty.subject import Subject
 
 __all__ = ["Scored", "Scorer", "Subject"]
@@ -42,14 +42,14 @@ class Scored:
 
 class Scorer:
     def __init__(
-        self, config: UeConfig, judges: JudgesConfig, model: LocalModel, *, seed: int, device: str, cache_dir: Path
+        self, config: UeConfig, judges: JudgesConfig, model: LanguageModel, *, seed: int, device: str, cache_dir: Path
     ) -> None:
-        methods = config.methods
-        for method in methods:
-            require(f"ue={method.name}", _capabilities(method), model.name, model.capabilities)
+        methods, self._warnings = _available(config, model)
         self.names = tuple(method.name for method in methods)
         self.families: dict[str, str] = {method.name: method.estimator.family for method in methods}
-        plain, fitted = ([method for method in methods if _is_fitted(method) == kind] for kind in (False, True))
+        plain, fitted = (
+            [method for method in methods if _is_fitted(method.estimator) == kind] for kind in (False, True)
+        )
         self._per_question = PerQuestion(plain, config, model, seed) if plain else None
         self._density = Density(fitted, config, seed, cache_dir) if fitted else None
         self.backends: dict[str, Backend] = {
@@ -73,6 +73,7 @@ class Scorer:
             values={name: dict.fromkeys(ids, math.nan) for name in self.names},
             costs={name: Cost() for name in ids},
             reserved={subject.id for subject in half},
+            warnings=list(self._warnings),
         )
         subjects = [subject for subject in (*train, *test) if subject.id not in scored.reserved]
         notes: dict[str, Notes] = {s.id: {} if s.generation.text else {_EMPTY_ANSWER: ""} for s in subjects}
@@ -103,15 +104,37 @@ class Scorer:
         return scored
 
 
-def _is_fitted(method: Method) -> bool:
-    return any(key in FITTING_STATISTICS for key in method.estimator.needs)
+def _available(config: UeConfig, model: LanguageModel) -> tuple[list[Method], list[str]]:
+    """The methods that the model can serve, and warnings about them. One of several may be left out, but not all."""
+    asked = config.methods
+    needs = {method.name: _capabilities(method.estimator, method.name) for method in asked}
+    methods = [method for method in asked if not lacking(needs[method.name], model.capabilities)]
+    if not methods:
+        require(f"ue={config.name}", needs[asked[0].name], model.name, model.capabilities, _capabilities)
+    warnings = []
+    if left_out := [method.name for method in asked if method not in methods]:
+        warnings.append(
+            f"ue={config.name} uses {len(methods)} of its {len(asked)} scores, as {model.name} can't give what these "
+            f"need: {', '.join(left_out)}."
+        )
+    rough = [method.name for method in methods if set(method.estimator.needs) & set(FROM_TOP_LOGPROBS)]
+    if rough and "full_vocabulary" not in model.capabilities:
+        warnings.append(
+            f"{', '.join(rough)} {'are' if rough[1:] else 'is'} approximate: the server lists only its likeliest "
+            "tokens (model.top_logprobs), so don't compare the values with a local model's."
+        )
+    return methods, warnings
 
 
-def _capabilities(method: Method) -> list[str]:
-    needs, known = method.estimator.needs, FITTING_STATISTICS if _is_fitted(method) else STATISTICS
+def _is_fitted(estimator: Estimator) -> bool:
+    return any(key in FITTING_STATISTICS for key in estimator.needs)
+
+
+def _capabilities(estimator: Estimator, name: str = "") -> list[str]:
+    needs, known = estimator.needs, FITTING_STATISTICS if _is_fitted(estimator) else STATISTICS
     if unknown := [key for key in needs if key not in known]:
-        raise UserError(f"ue={method.name} needs {unknown[0]}, which it can't have: choose among {', '.join(known)}.")
-    if _is_fitted(method):
+        raise UserError(f"ue={name} needs {unknown[0]}, which it can't have: choose among {', '.join(known)}.")
+    if _is_fitted(estimator):
         return ["hidden_states"]
     return [capability for key in needs if (capability := STATISTICS[key].capability)]
 

@@ -1,9 +1,11 @@
 """The statistics that an estimator can ask for, under lm-polygraph's names where it has them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ragunc.engine.replies import Generation
 from ragunc.uncertainty import judged
 from ragunc.uncertainty.evidence import Evidence, Source
 from ragunc.uncertainty.judged import content_length
@@ -30,6 +32,11 @@ def _inspected(source: Source, name: str) -> Recipe:
     return Recipe(lambda evidence: evidence.inspected(source, name), source, capability="full_vocabulary")
 
 
+def _logprobs(sample: Generation) -> list[float]:
+    """A server may list no token for an empty sample, whose probability is then unknown, not 1."""
+    return list(sample.logprobs) or [math.nan]
+
+
 def _alternatives(evidence: Evidence) -> list[list[tuple[int, float]]]:
     steps = evidence.inspected("alternatives", "alternatives")
     return [[(token, logprob) for token, logprob, _ in step] for step in steps]
@@ -38,9 +45,9 @@ def _alternatives(evidence: Evidence) -> list[list[tuple[int, float]]]:
 STATISTICS = {
     "question": Recipe(lambda evidence: evidence.subject.question),
     "greedy_text": Recipe(lambda evidence: evidence.subject.generation.text),
-    "greedy_tokens": _of_answer("token_ids"),
+    "greedy_tokens": _of_answer("token_ids", "token_logprobs"),
     "greedy_log_likelihoods": _of_answer("logprobs", "token_logprobs"),
-    "entropy": _of_answer("entropies", "full_vocabulary"),
+    "entropy": _of_answer("entropies", "token_logprobs"),
     "margins": _of_answer("margins", "token_logprobs"),
     "greedy_lm_log_likelihoods": _inspected("promptless", "logprobs"),
     "renyi_divergences": _inspected("divergences", "renyi"),
@@ -49,8 +56,8 @@ STATISTICS = {
     "greedy_tokens_alternatives_nli": Recipe(judged.alternatives_nli, "alternatives", "nli", "full_vocabulary"),
     "p_true": Recipe(lambda evidence: evidence.replies["verdict"][0].logprobs[0], "verdict", None, "option_scores"),
     "sample_texts": _of_samples(lambda sample: sample.text),
-    "sample_log_probs": _of_samples(lambda sample: sum(sample.logprobs), "token_logprobs"),
-    "sample_log_likelihoods": _of_samples(lambda s: list(s.logprobs[: content_length(s)]), "token_logprobs"),
+    "sample_log_probs": _of_samples(lambda sample: sum(_logprobs(sample)), "token_logprobs"),
+    "sample_log_likelihoods": _of_samples(lambda s: _logprobs(s)[: content_length(s)], "token_logprobs"),
     "semantic_matrix_entail": Recipe(lambda e: judged.entailment_matrix(e, "entail"), "samples", "nli"),
     "semantic_matrix_contra": Recipe(lambda e: judged.entailment_matrix(e, "contradict"), "samples", "nli"),
     "semantic_links": Recipe(judged.semantic_links, "samples", "nli"),
@@ -59,6 +66,9 @@ STATISTICS = {
     "sample_token_similarity": Recipe(judged.token_similarity, "samples", "similarity", "token_logprobs"),
 }
 """Of one question."""
+
+FROM_TOP_LOGPROBS = ("entropy", "margins")
+"""Those that a server can give only from its likeliest tokens."""
 
 FITTING_STATISTICS = ("train_embeddings", "background_embeddings")
 """Of many texts, for a density to be fitted on."""

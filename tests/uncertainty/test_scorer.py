@@ -158,7 +158,7 @@ def test_meanings_are_the_distinct_texts_where_only_equal_texts_agree(tmp_path_f
 def test_a_model_that_lacks_a_statistic_is_refused_at_once(tmp_path):
     cast = Cast({}, tmp_path, capabilities=frozenset({"token_logprobs"}))
     assert cast.scorer(ue("sar")).names == ("sar",)
-    for name, lack in {"mean_entropy": "whole vocabulary", "md": "hidden states", "p_true": "continuations"}.items():
+    for name, lack in {"renyi_neg": "whole vocabulary", "md": "hidden states", "p_true": "continuations"}.items():
         with pytest.raises(Incompatible, match=f"ue={name} needs .*{lack}"):
             cast.scorer(ue(name))
 

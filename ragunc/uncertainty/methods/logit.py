@@ -1,7 +1,5 @@
 """Scores from the probabilities of tokens."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ragunc.uncertainty.declaration import Stats, estimator
@@ -11,34 +9,38 @@ _of_entropies = estimator(needs=["entropy"], higher="uncertain", family="logit")
 _of_likelihoods = estimator(needs=["greedy_log_likelihoods"], higher="uncertain", family="logit")
 
 
-def _but_last(per_token: Sequence[float]) -> np.ndarray:
-    """As in lm-polygraph's token-level estimators, except that an answer of one token keeps it."""
-    return np.array(per_token[:-1] or per_token)
+def _but_last(stats: Stats, name: str) -> np.ndarray:
+    """As in lm-polygraph's token-level estimators, except that an answer of one token keeps it.
+
+    Where a server left the last token out, it is gone already.
+    """
+    per_token = stats[name]
+    return np.array(per_token if stats.get("end_unlisted") else per_token[:-1] or per_token)
 
 
 def _negated_probabilities(stats: Stats) -> np.ndarray:
     """The paper aggregates -p. Aggregating -log p would make the mean all but a copy of perplexity."""
-    return -np.exp(_but_last(stats["greedy_log_likelihoods"]))
+    return -np.exp(_but_last(stats, "greedy_log_likelihoods"))
 
 
 @_of_entropies
 def max_entropy(stats: Stats) -> float:
-    return _but_last(stats["entropy"]).max()
+    return _but_last(stats, "entropy").max()
 
 
 @_of_entropies
 def mean_entropy(stats: Stats) -> float:
-    return _but_last(stats["entropy"]).mean()
+    return _but_last(stats, "entropy").mean()
 
 
 @_of_entropies
 def median_entropy(stats: Stats) -> float:
-    return float(np.median(_but_last(stats["entropy"])))
+    return float(np.median(_but_last(stats, "entropy")))
 
 
 @_of_entropies
 def min_entropy(stats: Stats) -> float:
-    return _but_last(stats["entropy"]).min()
+    return _but_last(stats, "entropy").min()
 
 
 @_of_likelihoods
@@ -68,7 +70,7 @@ def perplexity(stats: Stats) -> float:
 
 @estimator(needs=["margins"], higher="confident", family="logit")
 def margin(stats: Stats) -> float:
-    return _but_last(stats["margins"]).mean()
+    return _but_last(stats, "margins").mean()
 
 
 @estimator(needs=["renyi_divergences"], higher="confident", family="logit")

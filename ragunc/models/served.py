@@ -1,0 +1,103 @@
+"""A model behind an OpenAI-compatible server as the engine's back end."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Any
+
+from ragunc.engine.backend import Answered, Refused
+from ragunc.engine.requests import Generate, Score
+from ragunc.errors import Incompatible, UserError
+from ragunc.models.capabilities import SERVED
+from ragunc.models.completions import Misspelt
+from ragunc.models.config import ModelConfig
+from ragunc.models.served_identity import Pin, only_model
+
+if TYPE_CHECKING:
+    from ragunc.models.endpoint import Endpoint
+    from ragunc.models.served_answers import Answerer
+
+RESULT_VERSION = 1
+ASK_THE_SERVER = "auto"
+
+
+class ServedModel:
+    """Given its name, it contacts the server only for what the cache lacks."""
+
+    def __init__(self, config: ModelConfig, cache_dir: Path, role: str = "model") -> None:
+        self.config, self.revision = config, config.revision
+        self._key = role if role == "model" else f"pipeline.{role}"
+        listing = self._endpoint.models(required=True) if config.name == ASK_THE_SERVER else None
+        served = config.name if listing is None else only_model(listing, self._key)
+        self._pin = Pin(served, config.revision, cache_dir, self._key)
+        self._pin.check_listing(listing or [])
+        self.name = Path(served).name + (f"@{config.revision}" if config.revision else "")
+        self.capabilities = SERVED if config.top_logprobs else frozenset()
+        settings = config.model_dump(include={"revision", "max_length", "chat_template", "top_logprobs", "extensions"})
+        self.identity = {"served": served, **settings, "version": RESULT_VERSION}
+
+    def prepare(self) -> None:
+        """There is nothing to download."""
+
+    def require_fit(self, requests: Mapping[str, Any]) -> None:
+        """Refuses what no server can answer. Whether a prompt fits the window shows only once it is sent."""
+        for request in requests.values():
+            self._require_possible(request)
+
+    def answer(self, requests: Sequence[Any]) -> Iterator[Answered]:
+        """After a failure nothing more is sent, but the replies that were under way are still delivered."""
+        from ragunc.models.endpoint import Rejected
+
+        for request in requests:
+            self._require_possible(request)
+        answerer, halted = self._answerer, Event()
+        failures: list[tuple[Any, Exception]] = []
+
+        def attempt(request: Any) -> Answered:
+            try:
+                return [] if halted.is_set() else [(request, answerer(request))]
+            except Exception as error:
+                failures.append((request, error))
+                halted.set()
+                return []
+
+        # Unlike an executor's threads, this pool's don't keep an interrupted process waiting for the server.
+        with ThreadPool(max(1, min(self.config.concurrency, len(requests)))) as pool:
+            try:
+                yield from filter(None, pool.imap_unordered(attempt, requests))
+            finally:
+                halted.set()
+        for request, error in failures:
+            if isinstance(error, Rejected | Misspelt):
+                raise Refused(str(error), [request]) from None
+            raise error
+
+    def _require_possible(self, request: Any) -> None:
+        if not isinstance(request, Score | Generate):
+            raise UserError(f"A server can only score options and generate, not {request.kind}: use a local model.")
+        if isinstance(request, Generate):
+            return
+        if not self.config.top_logprobs:
+            raise Incompatible(
+                f"Scoring options takes log-probabilities: raise {self._key}.top_logprobs, or use study=adaptive."
+            )
+        if not all(option.isalnum() for option in request.continuations):
+            raise Incompatible(
+                "scoring=text needs the probability of any text, and a server lists only its likeliest next tokens: "
+                "use scoring=letters, or a local model."
+            )
+
+    @cached_property
+    def _endpoint(self) -> "Endpoint":
+        from ragunc.models.endpoint import Endpoint
+
+        return Endpoint(self.config, self._key)
+
+    @cached_property
+    def _answerer(self) -> "Answerer":
+        from ragunc.models.served_answers import Answerer
+
+        self._pin.check_listing(self._endpoint.models(required=False))
+        return Answerer(self._endpoint, self._pin)

@@ -1,0 +1,136 @@
+"""One request answered by a server: the scores of options, or a generation."""
+
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ragunc.engine.prompt import Prompt
+from ragunc.engine.replies import Generation, Likelihoods, ModelReply
+from ragunc.engine.requests import Generate, Sampling, Score
+from ragunc.errors import UserError
+from ragunc.models.completions import Misspelt, read_generation, up_to
+from ragunc.models.endpoint import Endpoint, Overlong, Rejected
+from ragunc.models.served_identity import Pin
+from ragunc.models.served_prompts import Call, call, decoding
+from ragunc.models.wire import Completion, ceiling, read_completion
+
+log = logging.getLogger(__name__)
+_DRAWS = 5
+_UNSHAPED = Sampling(seed=0, top_k=None)
+"""Leaves the distribution as it is, so it doesn't matter whether a server reports it before sampling or after."""
+
+
+@dataclass
+class Answerer:
+    endpoint: Endpoint
+    pin: Pin
+    _has_warned: bool = False
+
+    def __call__(self, request: Score | Generate) -> ModelReply:
+        """Only the server can count tokens, so an overlong prompt is shortened until it is accepted."""
+        whole = prompt = request.prompt
+        while True:
+            try:
+                reply = self._score(request, prompt) if isinstance(request, Score) else self._generate(request, prompt)
+            except Overlong as overlong:
+                shorter = _within(whole, overlong.share * len(prompt.text))
+                if shorter.text == prompt.text:
+                    raise Rejected(
+                        "doesn't fit the window even without any passage: widen the server's context and any "
+                        f"{self.endpoint.key}.max_length, lower generation.max_new_tokens, or shorten the text."
+                    ) from None
+                prompt = shorter
+            else:
+                lost = (len(whole.text) - len(prompt.text)) / max(len(prompt.text), 1)
+                return reply.model_copy(update={"cut_tokens": math.ceil(lost * max(reply.prompt_tokens, 1))})
+
+    def _score(self, request: Score, prompt: Prompt) -> Likelihoods:
+        config = self.endpoint.config
+        # Servers list nothing for some tokens, such as half a character, so another may have to be drawn.
+        for draw in range(_DRAWS):
+            asked = call(config, self.pin.name, prompt, 1, decoding(config, prompt, _UNSHAPED, draw))
+            completion = self._post(asked, reserved=0)
+            if completion.tokens and len(completion.tokens[0].top) > 1:
+                # Some servers add the drawn token to the list, however unlikely it is.
+                logprobs, unlisted = option_logprobs(
+                    completion.tokens[0].top[: config.top_logprobs], request.continuations
+                )
+                return Likelihoods(logprobs=logprobs, unlisted=unlisted, prompt_tokens=completion.prompt_tokens or 0)
+        raise self._no_logprobs()
+
+    def _generate(self, request: Generate, prompt: Prompt) -> Generation:
+        config, limit = self.endpoint.config, request.max_new_tokens
+        asked = call(
+            config, self.pin.name, prompt, limit, decoding(config, request.prompt, request.sampling, request.index)
+        )
+        # A chat model ends its turn by itself, so it is cut here, where no token of a stop string gets lost.
+        stop = {"stop": list(request.stop)} if request.stop and not asked.is_chat else {}
+        completion = self._post(asked.with_(stop), reserved=limit)
+        if stop and config.top_logprobs:
+            generation = self._with_its_end(completion, asked, request)
+        else:
+            generation = read_generation(completion, stop=request.stop, begun=asked.begun)
+        if completion.ran_out and not generation.finished and (completion.written_tokens or limit) < limit:
+            raise Overlong  # The window filled up while it was writing.
+        if config.top_logprobs and generation.text and all(map(math.isnan, generation.margins)):
+            raise self._no_logprobs()
+        return generation
+
+    def _with_its_end(self, stopped: Completion, asked: Call, request: Generate) -> Generation:
+        """llama-server withholds what may be a stop string. The same request with nothing to stop at brings it."""
+
+        def unstopped(max_tokens: int) -> Generation:
+            completion = self._post(asked.with_({"max_tokens": max_tokens}), reserved=request.max_new_tokens)
+            return read_generation(completion, stop=request.stop)
+
+        first = None
+        with suppress(Misspelt):
+            first = read_generation(stopped, stop=request.stop)
+            if not first.end_unlisted:
+                return first
+        again = unstopped(min(stopped.written_tokens or request.max_new_tokens, request.max_new_tokens))
+        if (again.finished or stopped.ran_out) and again.text == up_to(stopped.text, request.stop):
+            return again
+        # The server does not repeat itself. Taking its second text in general would favour short samples.
+        return first if first and first.logprobs else unstopped(request.max_new_tokens)
+
+    def _post(self, asked: Call, reserved: int) -> Completion:
+        config, key = self.endpoint.config, self.endpoint.key
+        reply = self.endpoint.post(asked.path, asked.body)
+        try:
+            completion = read_completion(reply)
+        except UserError as error:
+            raise Rejected(str(error)) from None
+        self.pin.check({"name in replies": completion.model})
+        if completion.prompt_tokens is None:
+            if config.max_length:
+                raise UserError(f"The server counts no tokens, so it can't keep to {key}.max_length: set that to null.")
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning("The server counts no tokens, so this run's prompt_tokens are 0.")
+        elif config.max_length and completion.prompt_tokens + reserved > config.max_length:
+            raise Overlong(0.97 * max(config.max_length - reserved, 0) / completion.prompt_tokens)
+        return completion
+
+    def _no_logprobs(self) -> UserError:
+        return UserError(
+            f"The server at {self.endpoint.config.base_url} gave no top log-probabilities: use one that does, or set "
+            f"{self.endpoint.key}.top_logprobs=0 for the methods that read only text, such as ue=lex_similarity."
+        )
+
+
+def option_logprobs(top: Sequence[tuple[str, float]], options: Sequence[str]) -> tuple[tuple[float, ...], int]:
+    """The options' log-probabilities, and how many of them are only upper bounds.
+
+    "A" and " A" are two tokens. As for a local model, all options are read in one spelling: here the likelier.
+    """
+    listed = {spelling.replace("▁", " ").replace("Ġ", " "): logprob for spelling, logprob in reversed(top)}
+    spelt = [[listed.get(joint + option) for option in options] for joint in (" ", "")]
+    found = max(spelt, key=lambda values: sum(math.exp(value) for value in values if value is not None))
+    return tuple(ceiling(top) if value is None else value for value in found), found.count(None)
+
+
+def _within(prompt: Prompt, characters: float) -> Prompt:
+    return prompt.shortened(lambda candidate: len(candidate.text) <= characters)

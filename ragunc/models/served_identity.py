@@ -1,0 +1,59 @@
+"""Keeps the replies of different served models apart.
+
+A served model is known by its name and `revision`, not by its address, which changes from job to job. So what its
+server first says about it is recorded, and a server that later says otherwise is refused.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ragunc.errors import UserError, some
+from ragunc.files import digest, lock, read_versioned, slug, write_json
+
+FORMAT_VERSION = 1
+Listing = Sequence[Mapping[str, Any]]
+
+
+def only_model(listing: Listing, key: str) -> str:
+    if len(listing) != 1:
+        choices = f" to one of {some([entry['id'] for entry in listing])}" if listing else ""
+        raise UserError(f"The server lists {len(listing)} models: set {key}.name{choices}.")
+    return listing[0]["id"]
+
+
+class Pin:
+    def __init__(self, name: str, revision: str | None, cache_dir: Path, key: str) -> None:
+        self.name, self.key = name, key
+        self.record = cache_dir / "revisions" / f"{slug(name)}-{digest([name, revision])[:12]}" / "served.json"
+        self._traits: dict[str, Any] = {}
+
+    def check_listing(self, listing: Listing) -> None:
+        entry = next((each for each in listing if self.name in (each["id"], *(each.get("aliases") or ()))), None)
+        if entry is not None:
+            meta, root = entry.get("meta") or {}, entry.get("root")
+            weights = PurePosixPath(root).name if isinstance(root, str) else None
+            self.check({"weights": weights, "parameter count": meta.get("n_params"), "size in bytes": meta.get("size")})
+        elif len(listing) == 1:  # Such a server may answer to any name.
+            served = listing[0]["id"]
+            raise UserError(f"The server serves {served}, not {self.name}: set {self.key}.name={served}.")
+
+    def check(self, traits: Mapping[str, Any]) -> None:
+        stated = {trait: value for trait, value in traits.items() if value}
+        if not stated.keys() <= self._traits.keys():
+            with lock(self.record):
+                known = read_versioned(self.record, FORMAT_VERSION)["traits"] if self.record.exists() else {}
+                self._compare(stated, known)
+                if not stated.keys() <= known.keys():
+                    known |= stated
+                    write_json(self.record, {"format_version": FORMAT_VERSION, "name": self.name, "traits": known})
+                self._traits = known
+        self._compare(stated, self._traits)
+
+    def _compare(self, stated: Mapping[str, Any], known: Mapping[str, Any]) -> None:
+        for trait, value in stated.items():
+            if known.get(trait, value) != value:
+                raise UserError(
+                    f"This is not the {self.name} that the cache knows ({trait}: {value}, and before {known[trait]}): "
+                    f"set {self.key}.revision to a label of its own."
+                )
