@@ -1,0 +1,98 @@
+"""Gates fitted on one data set and tested on another."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+from ragunc.gates.config import ClassifierConfig
+from ragunc.gates.fitting import fit_gate
+from ragunc.gates.gate import FittedGate
+from ragunc.gates.outcomes import Outcomes
+from ragunc.metrics.inputs import Flags
+from ragunc.reporting.analyses.grid import Grid
+
+MEASURES = ("accuracy", "sk_accuracy", "rc")
+"""As metrics.json names them."""
+
+
+@dataclass(frozen=True)
+class Transfer:
+    method: str
+    source: str
+    target: str
+    in_domain: Mapping[str, float]
+    """On the target's test questions, when fitted on the target's training questions."""
+    transferred: Mapping[str, float]
+
+    def change(self, measure: str) -> float:
+        """In percent of the in-domain value, and NaN where that is zero."""
+        own = self.in_domain[measure]
+        return 100 * (self.transferred[measure] - own) / own if own else math.nan
+
+
+def measured(test: Outcomes, retrieved: Flags) -> dict[str, float]:
+    final = np.where(retrieved, test.always_correct, test.never_correct)
+    values = final, retrieved == test.never_wrong, retrieved
+    return {name: float(each.mean()) for name, each in zip(MEASURES, values, strict=True)}
+
+
+class Refits:
+    """Each method's gate on each data set, fitted as a run fits it."""
+
+    def __init__(self, grid: Grid, config: ClassifierConfig, seed: int) -> None:
+        self.grid, self.config, self.seed = grid, config, seed
+        cells = {(method, name): cell for method, row in grid.items() for name, cell in row.items()}
+        self.gates = {key: fit_gate(cell.train, config, seed) for key, cell in cells.items()}
+        self.decisions = {key: self.gates[key].retrieve(cell.test.features) for key, cell in cells.items()}
+        pairs = {pair for row in grid.values() for pair in permutations(row, 2)}
+        self.repeated = {pair: ids for pair in sorted(pairs) if (ids := self._repeated(*pair))}
+        """For a source and a target, the source's training questions that the target tests."""
+
+    def transfers(self) -> Iterator[Transfer]:
+        for method, row in self.grid.items():
+            own = {name: measured(cell.test, self.decisions[method, name]) for name, cell in row.items()}
+            for source, target in permutations(row, 2):
+                retrieved = self._gate(method, source, target).retrieve(row[target].test.features)
+                yield Transfer(method, source, target, own[target], measured(row[target].test, retrieved))
+
+    def unlike_their_runs(self) -> Iterator[str]:
+        """The runs of this classifier whose decisions the refit does not repeat."""
+        for (method, name), decisions in self.decisions.items():
+            cell = self.grid[method][name]
+            run = cell.runs.get(self.config.name)
+            if run and run.config["classifier"].get("target") != "best":
+                stored = run.columns("predictions", "id", "retrieved")
+                refitted = dict(zip(cell.test.ids, decisions.tolist(), strict=True))
+                if dict(zip(stored["id"], stored["retrieved"], strict=True)) != refitted:
+                    yield f"{method} on {name}"
+
+    def _gate(self, method: str, source: str, target: str) -> FittedGate:
+        if not (repeated := self.repeated.get((source, target))):
+            return self.gates[method, source]
+        train = self.grid[method][source].train
+        return fit_gate(train.take(np.flatnonzero([id_ not in repeated for id_ in train.ids])), self.config, self.seed)
+
+    def _repeated(self, source: str, target: str) -> set[str]:
+        """Ids may be mere row numbers, so a question counts as the same only if its scores are too."""
+        rows = [row for row in self.grid.values() if source in row and target in row]
+        # A density gives one question different scores in two data sets, so it can tell nothing here.
+        telling = [row for row in rows if not row[source].has_density]
+        tested = {_bare(id_): number for number, id_ in enumerate(rows[0][target].test.ids)}
+        same = {id_ for id_ in (telling or rows)[0][source].train.ids if _bare(id_) in tested}
+        for row in telling:
+            if not same:
+                break
+            train, test = row[source].train, row[target].test
+            here = np.flatnonzero([id_ in same for id_ in train.ids])
+            there = [tested[_bare(train.ids[number])] for number in here]
+            for name, values in train.features.items():
+                differs = ~np.isclose(values[here], test.features[name][there], rtol=1e-4, atol=0, equal_nan=True)
+                same -= {train.ids[number] for number in here[differs]}
+        return same
+
+
+def _bare(question_id: str) -> str:
+    return question_id.removeprefix("train:")
