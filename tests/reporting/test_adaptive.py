@@ -15,9 +15,10 @@ import ragunc
 from benchmarks.synthetic_runs import OPEN_SETS, PIPELINES, Sweep
 from ragunc.cli.compose import compose_config
 from ragunc.reporting.adaptive import sections
-from ragunc.reporting.adaptive.published import published
+from ragunc.reporting.adaptive.published import is_preset, published
 from ragunc.reporting.blocks import Figure, Note, Table
 from ragunc.reporting.records import Record
+from tests.pipelines.test_presets import cell as experiment_cell
 
 SETS = ("nq", "squad")
 SCORES = {"mean_entropy": "logit", "sar": "logit", "ccp": "consistency", "md": "internal"}
@@ -287,3 +288,20 @@ def test_the_published_answers_give_the_papers_rows(real_data, tmp_path):
         assert f"{table.InAcc[title]:.3f} {table.RC[title]:.2f}" == f"{theirs['in_accuracy']} {theirs['rc']}"
     assert f"{table.AUC['eigen_score, threshold']:.2f}" == paper["seakr", "squad", ""]["sk_auc"]
     assert "answers_paper" not in report.blocks
+
+
+@pytest.mark.parametrize(
+    "overrides", [("ue", "ue=sar"), ("pipelines", "pipeline=flare"), ("transfer", "pipeline=seakr")]
+)
+def test_the_papers_experiments_count_as_its_preset(grid, overrides):
+    config = experiment_cell(*overrides, "dataset=nq")[0].model_dump(mode="json")
+    assert is_preset(changed(grid[1]["nq", "sar", "knn"], config=config, metrics={"n": 500}))
+
+
+def test_the_verdict_is_named_for_its_grader(grid):
+    run = grid[1]["nq", "sar", "knn"]
+    graded = Report([changed(run, labels={"grader": "f1"}, metrics={"accuracy": 0.25})]).table("details", keys=2)
+    assert list(graded.loc["nq", "sar, knn"][["Accuracy", "InAcc"]]) == [0.25, run.metrics["in_accuracy"]]
+    choices = Report([changed(run, identity={"grader": {"name": "key"}})])
+    assert set(choices.table("details")) & {"Accuracy", "InAcc", "EM"} == {"Accuracy"}
+    assert not any(word in note.command for note in choices.notes for word in ("hybrid", "flare"))

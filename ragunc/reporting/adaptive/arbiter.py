@@ -81,7 +81,7 @@ def _draw(panels: Sequence[tuple[str, dict[str, Selection]]]) -> "matplotlib.fig
     figure, all_axes = drawing.panels([place for place, _ in panels], len(looks))
     for axes, (_, runs) in zip(all_axes, panels, strict=True):
         for title, run in runs.items():
-            axes.plot(run.coverages, run.risks, linewidth=1.2, **looks[title] | {"marker": ""})
+            axes.plot(run.coverages, run.risks, linewidth=1.2, markevery=[], **looks[title])
             if run.risk is not None:
                 axes.plot(run.coverage, run.risk, markersize=7, **looks[title])
         axes.set(xlim=(0, 1.04), xlabel="Coverage: share of questions answered", ylabel="Risk")

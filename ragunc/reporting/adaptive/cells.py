@@ -24,8 +24,9 @@ TITLES = {
     "ece": "ECE",
     "ace": "ACE",
 }
+INTERVALS = "Intervals are 95%."
 VERDICTS = (
-    "Intervals are 95%. Better and worse are against Always RAG, where the paired interval leaves out zero, with no "
+    "A method is marked better or worse than Always RAG where their paired 95% interval leaves out zero, with no "
     "correction for the number of cells."
 )
 _VERDICTS: dict[int, Verdict] = {1: "better", -1: "worse"}

@@ -9,7 +9,7 @@ from ragunc.reporting.adaptive.settings import configured
 from ragunc.reporting.blocks import Note
 
 _MODEL_KEYS = ("name", "base_url", "revision", "quantization", "max_length", "chat_template")
-_PATHS = ("dataset.path", "dataset.train_path", "corpus.path")
+_PLACES = ("dataset.path", "dataset.train_path", "corpus.path", "retriever.url")
 
 
 def lacking(comparison: Comparison, text: str, **changes: str) -> Note:
@@ -22,10 +22,9 @@ def lacking(comparison: Comparison, text: str, **changes: str) -> Note:
         keys |= {f"model.{key}": config.get(f"model.{key}") for key in _MODEL_KEYS}
         keys["model.dtype"] = None if config.get("model.dtype") == "float32" else config.get("model.dtype")
         keys |= {key: record.labels.get(key) for key in ("retriever", "corpus", "top_k", "prompt")}
-    keys |= {key: config.get(key) for key in (*_PATHS, "answers", "rag_answers", "scores", "limit")}
+    keys |= {key: config.get(key) for key in (*_PLACES, "answers", "rag_answers", "scores", "limit")}
+    keys |= {"dataset.kind": config.get("dataset.kind"), "grader": record.labels.get("grader")}
     keys["output_dir"] = record.path.parent.parent
-    if "dataset" in changes:
-        keys = {key: value for key, value in keys.items() if not key.startswith("dataset.")}
     overrides = {key: _quoted(value) for key, value in keys.items() if value} | changes
     sweep = ["-m"] if any("," in value for value in changes.values()) else []
     words = ["python", "-m", "ragunc.run", *sweep, *(f"{key}={value}" for key, value in overrides.items())]

@@ -28,8 +28,18 @@ class Comparison:
     @property
     def accuracy(self) -> str:
         """What the grader's verdict is called."""
-        same = all(entry.metrics.get("in_accuracy") == entry.metrics["accuracy"] for entry in self.entries)
-        return "In-Accuracy" if same else "Accuracy"
+        return "Accuracy" if "grader" in self.setting or self.multiple_choice else "In-Accuracy"
+
+    @property
+    def multiple_choice(self) -> bool:
+        return settings.is_multiple_choice(self.entries[0].record)
+
+    @property
+    def grades(self) -> tuple[str, ...]:
+        """The metrics of answers that tell different things."""
+        if self.multiple_choice:
+            return ("accuracy",)
+        return ("accuracy", *(["in_accuracy"] if "grader" in self.setting else []), "em", "f1")
 
     @property
     def lm_calls(self) -> str:

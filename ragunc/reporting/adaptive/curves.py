@@ -80,8 +80,10 @@ def curves_of(entries: Sequence[Entry]) -> dict[str, tuple[Floats, Floats]]:
 
 def _draw(page: Sequence[Panel]) -> "matplotlib.figure.Figure":
     classifiers = sorted({entry.classifier for panel in page for entry in panel.entries})
+    # Each is smaller than the last, so that gates which chose the same point all show.
+    sizes = np.linspace(min(6 + len(classifiers), 10), 6, len(classifiers))
     looks = {
-        name: drawing.look(index) | {"markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": 7}
+        name: drawing.look(index) | {"markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": sizes[index]}
         for index, name in enumerate(classifiers)
     }
     across = len(page) if len(page) <= 3 else 2 if len(page) == 4 else 3 if len(page) <= 9 else 5
@@ -126,7 +128,7 @@ def _draw_panel(axes: "Axes", panel: Panel, looks: dict[str, dict[str, Any]]) ->
     axes.plot([0, 1], [metrics["never_accuracy"], metrics["always_accuracy"]], **_RANDOM)
     for classifier, (rates, accuracies) in curves_of(panel.entries).items():
         axes.plot(rates, accuracies, **_CURVE | ({"color": looks[classifier]["color"]} if classifier else {}))
-    for entry in panel.entries:
+    for entry in sorted(panel.entries, key=lambda entry: entry.classifier):
         axes.plot(entry.metrics["retrieval_rate"], entry.metrics["accuracy"], **looks[entry.classifier])
     axes.margins(y=0.1)
     axes.set_xlim(-0.05, 1.05)

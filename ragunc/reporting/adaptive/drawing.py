@@ -51,6 +51,10 @@ def legend(figure: "Figure", entries: Sequence[tuple[str, dict[str, Any]]], **pl
     figure.legend(handles, labels, frameon=False, **placing)
 
 
+def name_rows(axes: "Axes", names: Sequence[str]) -> None:
+    axes.set_yticks(range(len(names)), names)
+
+
 def wrapped(text: str, width: int = 40) -> str:
     return textwrap.fill(text, width, break_on_hyphens=False)
 

@@ -21,8 +21,9 @@ def missing(comparison: Comparison, shown: set[str]) -> Iterator[Note]:
     }
     needs = [text for name, text in analyses.items() if f"{comparison.stem}_{name}" not in shown]
     weighed = any(importances(entry.record) for entry in comparison.gates)
-    if not weighed:
-        needs.append("feature importances need a gate on several scores")
+    wants_hybrid = not weighed and not comparison.multiple_choice
+    if wants_hybrid:
+        needs.append("feature importances need a gate fitted on several scores")
     text = f"Not shown yet: {'; '.join(needs)}."
     if comparison.setting["study"] == "evaluate":
         if needs:
@@ -32,12 +33,15 @@ def missing(comparison: Comparison, shown: set[str]) -> Iterator[Note]:
             yield lacking(comparison, text, **files, scores="ONE_SCORE_FILE,SCORES_FILE", classifier=_CLASSIFIERS)
         return
     if needs:
-        scores = "mean_entropy,max_entropy,perplexity" + ("" if weighed else ",hybrid")
-        sweep = {"ue": scores, "classifier": _CLASSIFIERS} if len(needs) > 1 or weighed else {"ue": "hybrid"}
-        yield lacking(comparison, text, **sweep)
-    if all(entry.is_gate or entry.pipeline in ("never", "always") for entry in comparison.entries):
-        text = "No end-to-end pipeline was run to compare with."
-        yield lacking(comparison, text, pipeline="ircot,flare,dragin", prompt="cot")
+        scores = "mean_entropy,max_probability,margin" + (",hybrid" if wants_hybrid else "")
+        only_hybrid = wants_hybrid and len(needs) == 1
+        yield lacking(
+            comparison, text, **{"ue": "hybrid"} if only_hybrid else {"ue": scores, "classifier": _CLASSIFIERS}
+        )
+    end_to_end = {entry.pipeline for entry in comparison.entries} - {"gated", "arbiter", "never", "always"}
+    if not end_to_end and not comparison.multiple_choice:
+        text = "No end-to-end pipeline was run to compare with. They need prompt=cot, and so must a gate beside them."
+        yield lacking(comparison, text, pipeline="gated,ircot,flare,dragin", prompt="cot")
     judged = [entry for entry in comparison.entries if "recall_at_1" in entry.metrics]
     if not judged:
         text = "Recall and MRR need questions that name their gold passages, and a corpus that holds those."

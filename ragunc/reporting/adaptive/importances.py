@@ -53,7 +53,7 @@ def _draw(table: pd.DataFrame) -> "matplotlib.figure.Figure":
         axes = figure.add_subplot(1, len(table.columns), place + 1)
         axes.barh(range(len(table)), table[column], 0.7, color=COLOURS[0])
         axes.set(title=drawing.wrapped(column, 20), xlim=(0, reach), ylim=(len(table) - 0.4, -0.6))
-        axes.set_yticks(*((range(len(table)), list(table.index)) if place == 0 else ([],)))
+        drawing.name_rows(axes, [] if place else list(table.index))
         axes.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("Absolute standardised coefficient", fontsize=9)
     return figure

@@ -71,8 +71,9 @@ def _blocks(comparison: Comparison) -> Iterator[Block]:
 
 
 def _introduction(comparison: Comparison) -> Note:
-    sizes = [f"{column}: {runs[0].metrics['n']}" for column, runs in by_column(comparison.entries).items()]
-    text = f"Setting: {describe(comparison.setting)}. Test questions in {'; '.join(sizes)}."
+    sizes = {column: runs[0].metrics["n"] for column, runs in by_column(comparison.entries).items()}
+    sets = [column if "(n = " in column else f"{column} (n = {n})" for column, n in sizes.items()]
+    text = f"Setting: {describe(comparison.setting)}. Test questions: {', '.join(sets)}."
     numbering = "Numbers in brackets are those of the tables and figures of Moskvoretskii et al."
     return Note(" ".join([text, *comparison.remarks, *([numbering] if comparison.stem == "adaptive" else [])]))
 

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 FEWEST_METHODS = 3
 FEWEST_RUNS = 10
-CORRELATED = ("accuracy", "em", "f1", "sk_accuracy", "sk_auc", "sk_corr")
 _FAMILIES = ("logit", "consistency", "internal", "hybrid", "other", "pipeline")
 
 
@@ -91,7 +90,8 @@ def metric_correlations(comparison: Comparison) -> Iterator[Table]:
     entries = [entry for entry in in_domain(comparison.entries) if "sk_auc" in entry.metrics]
     if len(entries) < FEWEST_RUNS:
         return
-    values = pd.DataFrame([{key: entry.metrics.get(key) for key in CORRELATED} for entry in entries], dtype=float)
+    keys = (*comparison.grades, "sk_accuracy", "sk_auc", "sk_corr")
+    values = pd.DataFrame([{key: entry.metrics.get(key) for key in keys} for entry in entries], dtype=float)
     values = values.dropna(axis=1, how="all").rename(columns=titles(comparison.accuracy))
     matrix = statistics.correlations(values, [entry.column for entry in entries])
     if matrix.isna().all(axis=None):
@@ -138,7 +138,7 @@ def _draw(ranking: Ranking) -> "matplotlib.figure.Figure":
             axes.plot(table[metric].iloc[heights], heights, linestyle="", **look)
         axes.set(title=metric, xlabel="Mean rank (1 is best)", ylim=(len(table) - 0.4, -0.6))
         axes.set_xticks(sorted({1, (len(table) + 1) // 2, len(table)}))
-        axes.set_yticks(*((range(len(table)), labels) if place == 0 else ([],)))
+        drawing.name_rows(axes, [] if place else labels)
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.tick_params(left=False)
     drawing.legend(figure, list(looks.items()), ncols=len(looks))

@@ -19,14 +19,17 @@ def recall_table(comparison: Comparison) -> Iterator[Table]:
     places = [(name, k) for name in _NAMES for k in depths or [1]]
     body: list[list[Cell]] = []
     for column, entries in by_column(judged).items():
-        searches_seen = set()
+        searches_seen: set[tuple[Cell, ...]] = set()
         for entry in sorted(entries, key=lambda entry: (entry.pipeline != "always", not entry.is_gate, entry.title)):
             cells = tuple(cell(entry.metrics, f"{name}_at_{k}") for name, k in places)
-            if entry.is_gate and cells in searches_seen:
+            searches_always = entry.pipeline in ("gated", "arbiter")
+            if searches_always and cells in searches_seen:
                 continue
             # A gate's searches are those of Always RAG, so the first of each kind stands for the others.
-            title = ALWAYS if entry.is_gate and not searches_seen else entry.title
-            if entry.is_gate or entry.pipeline == "always":
+            title = entry.title
+            if searches_always:
+                title = f"{ALWAYS}, with the search of {entry.method}" if searches_seen else ALWAYS
+            if searches_always or entry.pipeline == "always":
                 searches_seen.add(cells)
             body.append([column, title, *cells])
     if not body:

@@ -16,7 +16,7 @@ Cells = dict[str, Metrics]
 MOST_GATES = 12
 CHOSEN_ON_TEST = (
     "† Chosen on the test questions, as in the paper: the most accurate of several on each data set, then the one that "
-    "retrieves least. Such figures are optimistic, and have no interval."
+    "retrieves least. Such figures are optimistic, and have no interval and no mark."
 )
 _PAPERS_FIVE = ("eig_val_laplacian", "lex_similarity", "max_entropy", "mean_entropy", "sar")
 _GRADES = [name + end for name in ("accuracy", "in_accuracy", "em", "f1") for end in ("", "_lo", "_hi")]
@@ -47,7 +47,10 @@ class Rows:
 
 
 def best_on_test(entries: Sequence[Entry]) -> Entry:
-    return max(entries, key=lambda entry: (round(entry.metrics["accuracy"], 9), -entry.metrics["rc"]))
+    return max(
+        entries,
+        key=lambda entry: (round(entry.metrics["accuracy"], 9), -entry.metrics["rc"], -entry.metrics.get("lmc", 0)),
+    )
 
 
 def footnote(rows: Sequence[Row]) -> str:
@@ -127,9 +130,11 @@ def _rows(entries: Sequence[Entry]) -> list[Row]:
 
 
 def _own(entry: Entry) -> Metrics:
-    # An evaluate run that only grades both sets of answers is the closed-book policy, and measures no cost.
-    costs = {"rc": 0, "retrieval_rate": 0, "lmc_paper": 1} if entry.pipeline == "never" else {}
-    return costs | entry.metrics
+    if entry.pipeline != "never":
+        return entry.metrics
+    # An evaluate run that only grades both sets of answers is this policy too, and measures no cost.
+    unmarked = {key: value for key, value in entry.metrics.items() if not key.startswith("delta_")}
+    return {"rc": 0, "retrieval_rate": 0, "lmc_paper": 1} | unmarked
 
 
 def _with_best_classifiers(gates: Sequence[Entry]) -> list[Row]:

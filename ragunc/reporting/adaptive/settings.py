@@ -42,7 +42,12 @@ def setting(record: Record) -> Flat:
     details = flat(identity) | configured(record, *from_config)
     found = {key: value for key, value in details.items() if key.rpartition(".")[2] not in (*QUERY_KEYS, "path")}
     labels = {key: record.labels[key] for key in _SETTING_LABELS if key in record.labels}
+    labels |= {"dataset.kind": "multiple_choice"} if is_multiple_choice(record) else {}
     return {"study": record.study, **labels} | found | ({"rag_answers": "null"} if _lone_answers(record) else {})
+
+
+def is_multiple_choice(record: Record) -> bool:
+    return record.info["identity"].get("grader", {}).get("name") == "key"
 
 
 def without_retrieval(keys: Flat) -> Flat:
@@ -72,8 +77,8 @@ def names(settings: Sequence[Flat]) -> list[str]:
     present = dict.fromkeys(key for each in settings for key in each)
     shown: list[list[str]] = [[] for _ in settings]
     alike = [list(range(len(settings)))]
-    for key in sorted(present, key=lambda key: ("." in key, key not in ("study", *_SETTING_LABELS))):
-        parted = []
+    for key in sorted(present, key=lambda key: (key not in ("study", "dataset.kind", *_SETTING_LABELS), "." in key)):
+        parted: list[list[int]] = []
         for group in alike:
             by_value: dict[str, list[int]] = {}
             for index in group:
@@ -89,7 +94,7 @@ def names(settings: Sequence[Flat]) -> list[str]:
 def describe(keys: Flat) -> str:
     if keys["study"] == "evaluate":
         return "answers made elsewhere" + (f", grader={keys['grader']}" if "grader" in keys else "")
-    return " ".join(f"{key}={keys[key]}" for key in _SETTING_LABELS if key in keys)
+    return " ".join(f"{key}={keys[key]}" for key in ("dataset.kind", *_SETTING_LABELS) if key in keys)
 
 
 def brief(value: Any) -> str:

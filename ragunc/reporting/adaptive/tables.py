@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from ragunc.reporting.adaptive.cells import VERDICTS, Cell, cell, measured, sentences, titles
+from ragunc.reporting.adaptive.cells import INTERVALS, VERDICTS, Cell, cell, measured, sentences, titles
 from ragunc.reporting.adaptive.comparisons import Comparison
+from ragunc.reporting.adaptive.entries import Entry
 from ragunc.reporting.adaptive.rows import Row, Rows, footnote
 from ragunc.reporting.blocks import Table
+from ragunc.reporting.records import Record
 
 _COSTS = {
     "lmc": "LMC and RC are LM and retriever calls per question, as counted.",
@@ -14,20 +16,21 @@ _COSTS = {
 _SELF_KNOWLEDGE = ("sk_accuracy", "sk_corr", "sk_auc")
 _CONFIDENCE = ("overconfidence", "underconfidence")
 _MOST_CELLS_WITH_INTERVALS = 9
+_MOST_RUNS_UNFOLDED = 12
 
 
 def answers_and_cost(comparison: Comparison, rows: Rows) -> Iterator[Table]:
     shown = [*rows.references, *rows.methods, *rows.summaries, *rows.ideal]
+    keys = ["accuracy", comparison.lm_calls, "rc"]
     best = [f"{each['chosen']} on {column}" for row in rows.summaries[-1:] for column, each in row.cells.items()]
     note = sentences(
         _COSTS[comparison.lm_calls] if measured(shown, ["rc"]) else "",
-        VERDICTS if rows.ideal else "",
+        VERDICTS if rows.ideal and rows.methods else "",
         "Ideal retrieves exactly when the closed-book answer is wrong." if rows.ideal else "",
         footnote(shown),
         f"Best UE is {'; '.join(best)}." if best else "",
         *rows.remarks,
     )
-    keys = ["accuracy", comparison.lm_calls, "rc"]
     yield _wide(comparison, "answers", "Answers and cost (Table 1)", shown, keys, note, intervals=["accuracy"])
     yield _details(comparison, [*rows.references, *rows.pipelines, *rows.gates, *rows.ideal])
 
@@ -48,17 +51,24 @@ def self_knowledge(comparison: Comparison, rows: Rows) -> Iterator[Table]:
         "Shares of all questions: Over skipped retrieval though the closed-book answer was wrong, and Under retrieved "
         "though it was right. With SK Acc they sum to 1."
     )
-    for name, title, keys, note in (
+    parts: list[tuple[str, str, Sequence[str], str]] = [
         ("self_knowledge", "Self-knowledge (Table 2)", _SELF_KNOWLEDGE, knowing),
         ("over_under", "Over- and underconfidence (Table 5)", _CONFIDENCE, erring),
-    ):
+    ]
+    if len(comparison.columns) == 1:
+        title = "Self-knowledge (Tables 2 and 5)"
+        parts = [("self_knowledge", title, _SELF_KNOWLEDGE + _CONFIDENCE, f"{knowing} {erring}")]
+    for name, title, keys, note in parts:
         yield _wide(comparison, name, title, shown, keys, sentences(note, footnote(shown)), intervals=keys)
 
 
 def every_run(comparisons: Sequence[Comparison]) -> Table:
-    found = {entry.record: (comparison, entry) for comparison in reversed(comparisons) for entry in comparison.entries}
-    pairs = [(comparison, entry) for comparison in comparisons for entry in comparison.entries]
-    pairs = [pair for pair in pairs if found[pair[1].record] == pair]
+    # A closed-book run can belong to several comparisons, and is listed under the first.
+    places: dict[Record, tuple[Comparison, Entry]] = {}
+    for comparison in comparisons:
+        for entry in comparison.entries:
+            places.setdefault(entry.record, (comparison, entry))
+    pairs = list(places.values())
     graded = {comparison.accuracy for comparison in comparisons}
     names = titles(graded.pop() if len(graded) == 1 else "Accuracy") | {"lmc_paper": "LMC, paper's rule"}
     wanted = ("accuracy", "em", "f1", "lmc", "lmc_paper", "rc", *_SELF_KNOWLEDGE, *_CONFIDENCE, "ece", "ace")
@@ -76,8 +86,10 @@ def every_run(comparisons: Sequence[Comparison]) -> Table:
         for comparison, entry in pairs
     ]
     header = [*(["Setting"] if several else []), "Data set", "Method", "n", *(names[key] for key in keys), "Run"]
-    note = f"Nothing here was chosen on the test questions. {VERDICTS} Run is the end of its folder's name."
-    return Table("adaptive_runs", "Every adaptive run", header, body, note, folded=True)
+    note = f"Nothing here was chosen on the test questions. {INTERVALS} {VERDICTS} Run is the end of its folder's name."
+    # It is the only view of a small sweep over settings, such as over top_k.
+    folded = not several or len(body) > _MOST_RUNS_UNFOLDED
+    return Table("adaptive_runs", "Every adaptive run", header, body, note, folded=folded)
 
 
 def _wide(
@@ -94,7 +106,7 @@ def _wide(
     places = [(column, key) for column in columns for key in measured(rows, keys) or keys]
     if len(places) > _MOST_CELLS_WITH_INTERVALS:
         intervals = []
-        note = note.replace("Intervals are 95%. Better", "Better")
+    note = sentences(note, INTERVALS if intervals else "")
     header = [names[key] if len(comparison.columns) == 1 else f"{column} {names[key]}" for column, key in places]
     body = [
         [row.title, *(cell(row.cells.get(column), key, interval=key in intervals) for column, key in places)]
@@ -105,7 +117,7 @@ def _wide(
 
 def _details(comparison: Comparison, rows: Sequence[Row]) -> Table:
     names = titles(comparison.accuracy)
-    wanted = ["accuracy", "em", "f1", comparison.lm_calls, "rc", *_SELF_KNOWLEDGE, *_CONFIDENCE, "ece", "ace"]
+    wanted = [*comparison.grades, comparison.lm_calls, "rc", *_SELF_KNOWLEDGE, *_CONFIDENCE, "ece", "ace"]
     keys, chosen = measured(rows, wanted), footnote(rows)
     body: list[list[Cell]] = [
         [
@@ -119,5 +131,5 @@ def _details(comparison: Comparison, rows: Sequence[Row]) -> Table:
         if column in row.cells
     ]
     header = ["Data set", "Method", *(["Classifier †"] if chosen else []), *(names[key] for key in keys)]
-    note = sentences(VERDICTS if measured(rows, ["delta_always_accuracy"]) else "Intervals are 95%.", chosen)
+    note = sentences(INTERVALS, VERDICTS if measured(rows, ["delta_always_accuracy"]) else "", chosen)
     return Table(f"{comparison.stem}_details", "Every method in detail (Tables 6-9)", header, body, note, folded=True)

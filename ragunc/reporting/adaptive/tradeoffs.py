@@ -65,7 +65,7 @@ def _draw_costs(comparison: Comparison, rows: Rows, cost: str) -> "matplotlib.fi
     looks = {row: drawing.look(index) for index, row in enumerate(rows.methods)}
     for row in (*rows.references, *rows.ideal):
         marker = next(marker for title, marker in _REFERENCES.items() if row.title.startswith(title))
-        looks[row] = {"color": "black", "marker": marker, "markerfacecolor": "white"}
+        looks[row] = {"color": "black", "marker": marker, "markerfacecolor": "none", "zorder": 1.9}
     columns = [column for column in comparison.columns if any(column in row.cells for row in rows.methods)]
     figure, panels = drawing.panels(columns, len(looks) + 2)
     entries = {row.title: look for row, look in looks.items()}
@@ -80,14 +80,15 @@ def _draw_costs(comparison: Comparison, rows: Rows, cost: str) -> "matplotlib.fi
                 entries["Random gate"] = _RANDOM
         for row, look in looks.items():
             if (cell := row.cells.get(column)) and cell.get(cost) is not None:
-                size = (20 + 30 * cell["rc"]) ** 0.5 if cost == "lmc" else 6
+                size = (20 + 30 * cell["rc"]) ** 0.5 if cost == "lmc" else 6 + 4 * (row.family == "reference")
                 axes.plot(*_points([cell], cost), markersize=size, alpha=0.85, **look)
         axes.set(ylabel=comparison.accuracy, xlabel="Share of questions that retrieve")
         axes.margins(0.07)
         if cost == "lmc":
             axes.set(xscale="log", xlabel="LM calls per question")
-            low, high = axes.get_xlim()
-            ticks = [tick for tick in (1, 2, 3, 5, 10, 20, 50, 100, 200, 500) if low <= tick <= max(high, 2)]
+            most = 1.2 * max(2, axes.dataLim.x1)
+            ticks = [tick for tick in (1, 2, 3, 5, 10, 20, 50, 100, 200, 500) if tick <= most]
+            axes.set_xlim(0.85, most)
             axes.set_xticks(ticks, [str(tick) for tick in ticks])
             axes.minorticks_off()
     drawing.legend(figure, list(entries.items()))
@@ -115,7 +116,7 @@ def _draw_errors(over: pd.Series, under: pd.Series) -> "matplotlib.figure.Figure
     reach = 1.2 * max(over.max(), under.max(), 0.05)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set(xlim=(-reach, reach), ylim=(len(over) - 0.4, -0.6))
-    axes.set_yticks(range(len(over)), labels)
+    drawing.name_rows(axes, labels)
     sides = ["Underconfidence:\nretrieved though right", "Overconfidence:\nskipped though wrong"]
     axes.set_xticks([-reach / 2, reach / 2], sides)
     axes.tick_params(length=0)
