@@ -68,6 +68,7 @@ def _needed(ranks: Floats, loss: Floats, question: Indices, config: ClassifierCo
     if np.isnan(ranks).all():
         return None
     skipped = ranks <= np.nanquantile(ranks, WORTH_SKIPPING, method="lower")
-    likely = betting.likely_questions(np.bincount(question, loss * skipped), config.tolerance, config.confidence)
+    losses = np.bincount(question, loss * skipped).astype(np.float64)
+    likely = betting.likely_questions(losses, config.tolerance, config.confidence)
     # These have just proved too few, whatever the estimate says.
     return likely and max(likely, count + fewest)

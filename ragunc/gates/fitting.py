@@ -102,9 +102,11 @@ def _certified(train: Outcomes, config: ClassifierConfig, seed: int, orient: boo
         target = config.target
         if target == "best":
             logreg = config.model_copy(update={"name": "logreg"})
-            target = choose_and_fit(train.take(fitting), logreg, seed, False, [groups[row] for row in fitting]).target
+            target = choose_and_fit(
+                train.take(fitting), logreg, seed, False, [groups[row] for row in fitting.tolist()]
+            ).target
         gate = train_gate("logreg", target, train.take(fitting), config, seed, False, ranking=True)
         gate = replace(gate, metrics={"target_helps": int(target == "helps")} if config.target == "best" else {})
     else:
         gate = raw_score_gate(train.take(fitting))
-    return certify(gate, train.take(evidence), [groups[row] for row in evidence], config, seed, set_aside)
+    return certify(gate, train.take(evidence), [groups[row] for row in evidence.tolist()], config, seed, set_aside)

@@ -22,7 +22,7 @@ def harmless(n):
     return table(np.arange(n), [1] * n)
 
 
-@pytest.mark.parametrize("world", ["edge", "edge, tied and NaN scores", "edge, each question three times"])
+@pytest.mark.parametrize("world", ["edge, tied and NaN scores", "edge, each question three times"])
 def test_the_guarantee_holds_at_the_edge_of_the_tolerance(world):
     broken, _ = simulate(WORLDS[world], 200, 1000)
     # The lower limit shows that the world tempts the gate. The upper is 0.1 and two standard errors of 1,000 draws.

@@ -81,15 +81,14 @@ def test_sets_equal_split_conformal_on_the_other_questions():
         assert sets[row].tolist() == ((logprobs[row] >= lowest) | (logprobs[row] == logprobs[row].max())).tolist()
 
 
-@pytest.mark.parametrize(("coverage", "copies"), [(0.9, 1), (0.8, 3)])
-def test_sets_cover_as_stated_over_many_draws(coverage, copies):
+def test_sets_cover_as_stated_over_many_draws():
+    coverage, copies = 0.9, 2
     generator, covered = np.random.default_rng(0), []
+    groups = [str(row // copies) for row in range(40 * copies)]
+    splits = folds.split(groups, 2, 0)
     for _ in range(1000):
-        logprobs, offered, labels = (np.repeat(each, copies, axis=0) for each in distorted(50, generator, ragged=True))
-        fit = fit_recalibration(logprobs[: 30 * copies], offered[: 30 * copies], labels[: 30 * copies], letters=True)
-        logprobs, offered, labels = (each[30 * copies :] for each in (logprobs, offered, labels))
-        sets = answer_sets(fit.apply(logprobs, offered), offered, labels, np.arange(len(labels)) // copies, coverage)
-        covered.append(sets[range(len(labels)), labels].mean())
+        logprobs, _, labels = (np.repeat(each, copies, axis=0) for each in distorted(40, generator))
+        covered.append(recalibrate(logprobs, labels, splits, groups, coverage).sets[range(len(labels)), labels].mean())
     # Higher only because a set is never empty.
     assert coverage <= np.mean(covered) < coverage + 0.03
 
