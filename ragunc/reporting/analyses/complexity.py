@@ -55,7 +55,7 @@ def complexity_blocks(setting: Setting, grid: Grid) -> Iterator[Block]:
     note = f"Means over data sets. {_RADEMACHER} Its 95% interval covers only the drawing of labels. {_SHARPNESS}"
     if left_out := sorted(set(grid) - set(single)):
         note += f" As in the paper, a method of several scores is left out: {', '.join(left_out)}."
-    rows = [[method, count(len(each)), *_cells(each)] for method, each in found.items()]
+    rows: list[list[str | Number]] = [[method, count(len(each)), *_cells(each)] for method, each in found.items()]
     yield Table("complexity", "Complexity of each score", ["Method", "Data sets", *_COLUMNS], rows, note)
     if len(found) >= FEWEST_ROWS:
         draw = partial(dot_rows, *_panels(found, {"rademacher": _COLUMNS[0]}), "A data set", reference=1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def _heat_map(axes: "Axes", each: Map) -> None:
         if not math.isnan(change):
             text = axes.text(column + 0.5, row + 0.5, _signed(change), ha="center", va="center", fontsize=_SMALL)
             text.set_in_layout(False)
-    names = {"fontsize": _SMALL, "parse_math": False}
+    names: dict[str, Any] = {"fontsize": _SMALL, "parse_math": False}
     axes.set_xticks(np.arange(len(each.targets)) + 0.5, each.targets, rotation=35, ha="right", **names)
     axes.set_yticks(np.arange(len(each.sources)) + 0.5, each.sources, **names)
     axes.invert_yaxis()

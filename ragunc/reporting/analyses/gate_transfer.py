@@ -16,6 +16,7 @@ from ragunc.reporting.analyses.settings import Setting
 from ragunc.reporting.analyses.transfer import Refits, Transfer
 from ragunc.reporting.analyses.transfer_tests import rank_test_blocks
 from ragunc.reporting.blocks import Block, Figure, Note
+from ragunc.reporting.wording import grouped
 
 # In order of preference. An MLP is too slow to refit here, and whatever is `best` or `certified` splits its training
 # questions by a wording that outcome tables don't hold.
@@ -37,7 +38,7 @@ def gate_transfer_blocks(setting: Setting, whole: Grid) -> Iterator[Block]:
         yield lacking(text, setting.first, dataset=at_least(2, named, ("nq", "squad")), ue=list(whole))
         return
     refits = Refits(grid, _classifier(grid), setting.first.config["seed"])
-    transfers = views.grouped(list(refits.transfers()), lambda each: each.method)
+    transfers = grouped(refits.transfers(), lambda each: each.method)
     fitted = {method for method, row in grid.items() if any(cell.has_density for cell in row.values())}
     ranked = descending({method: views.changes(each, "accuracy") for method, each in transfers.items()})
     shown = {method + _MARK * (method in fitted): transfers[method] for method in ranked}

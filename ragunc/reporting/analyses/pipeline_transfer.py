@@ -13,6 +13,7 @@ from ragunc.reporting.analyses.settings import Setting
 from ragunc.reporting.analyses.transfer import MEASURES, Transfer
 from ragunc.reporting.blocks import Block, Figure
 from ragunc.reporting.records import Record
+from ragunc.reporting.wording import grouped
 
 FEWEST_PAIRS_DRAWN = 4
 
@@ -50,7 +51,7 @@ def no_pipeline_transfer(like: Record | None, pipelines: Sequence[str] = ("flare
 def _views(setting: Setting, transfers: list[Transfer]) -> Iterator[Block]:
     names = in_order(name for each in transfers for name in (each.source, each.target))
     transfers.sort(key=lambda each: (each.method, names.index(each.source), names.index(each.target)))
-    by_method = views.grouped(transfers, lambda each: each.method)
+    by_method = grouped(transfers, lambda each: each.method)
     how = f"In-domain is the same pipeline fitted on the target's training questions. Setting: {setting.description}."
     title = "Transfer of pipelines between data sets, in percent"
     yield views.summary_table("transfer_pipelines", title, setting, by_method, how)

@@ -36,7 +36,7 @@ class Setting:
     def accuracy(self) -> str:
         """What to call the share of right answers."""
         grader = _grader(self.first)
-        return "In-Accuracy" if grader == "in_accuracy" else f"Accuracy (grader {grader})"
+        return {"in_accuracy": "In-Accuracy", "key": "Accuracy"}.get(grader, f"Accuracy (grader {grader})")
 
     def differences(self, other: "Setting") -> str:
         keys = [key for key in self.facts if key in other.facts and self.facts[key] != other.facts[key]]
@@ -141,7 +141,7 @@ def _policy(record: Record) -> dict[str, Any]:
 
 
 def _grader(record: Record) -> str:
-    return record.config.get("grader", {}).get("name", "in_accuracy")
+    return record.info["identity"].get("grader", {}).get("name") or record.labels.get("grader", "in_accuracy")
 
 
 def _encoded(facts: Facts) -> Facts:

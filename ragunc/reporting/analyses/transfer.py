@@ -90,7 +90,7 @@ class Refits:
             there = [tested[_bare(train.ids[number])] for number in here]
             for name, values in train.features.items():
                 differs = ~np.isclose(values[here], test.features[name][there], rtol=1e-4, atol=0, equal_nan=True)
-                same -= {train.ids[number] for number in here[differs]}
+                same -= {train.ids[number] for number in here[differs].tolist()}
         return same
 
 

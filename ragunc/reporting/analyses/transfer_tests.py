@@ -46,7 +46,9 @@ def rank_test_blocks(setting: Setting, by_method: ByMethod) -> Iterator[Block]:
                 rows.append([*row, Number(None), Number(None), Number(None)])
                 continue
             test, p = friedman(blocks), nemenyi(blocks)
-            rows.append([*row, number(test.statistic), number(test.p, 5), count(int((p < LEVEL).sum()) // 2)])
+            rows.append(
+                [*row, number(test.statistic), number(test.p, 5, p_value=True), count(int((p < LEVEL).sum()) // 2)]
+            )
             name, heading = f"transfer_nemenyi_{key}_{measure}", f"Nemenyi's test of {len(members)} methods: {title}"
             tables.append(_nemenyi_table(name, heading, members, blocks, p))
     header = ["Methods", "Change in", "Count", "Blocks", "Statistic", "p", f"Nemenyi p-values below {LEVEL}"]
@@ -62,7 +64,7 @@ def _blocks(by_method: ByMethod, methods: Sequence[str], datasets: Sequence[str]
 
 def _nemenyi_table(name: str, title: str, methods: Sequence[str], blocks: Floats, p: Floats) -> Table:
     rows: list[list[str | Number]] = [
-        [method, number(rank, 2), *map(number, row)]
+        [method, number(rank, 2), *(number(each, p_value=True) for each in row)]
         for method, rank, row in zip(methods, ranks(blocks).mean(axis=0), p, strict=True)
     ]
     return Table(name, title, ["Method", "Mean rank", *methods], rows, _NEMENYI, folded=True)

@@ -1,8 +1,7 @@
 """Tables and heat maps of transfers, be they of gates or of pipelines."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from ragunc.reporting.analyses.grid import in_order
 from ragunc.reporting.analyses.settings import Setting
 from ragunc.reporting.analyses.transfer import MEASURES, Transfer
 from ragunc.reporting.blocks import Number, Table
+from ragunc.reporting.wording import grouped
 
 CHANGE = "A change is 100 \N{MULTIPLICATION SIGN} (transferred \N{MINUS SIGN} in-domain) / in-domain"
 READING_MAPS = (
@@ -19,18 +19,10 @@ READING_MAPS = (
 )
 ByMethod = Mapping[str, Sequence[Transfer]]
 """By the name that the page gives each method."""
-Key = TypeVar("Key")
 
 
 def titles(setting: Setting) -> dict[str, str]:
     return dict(zip(MEASURES, (setting.accuracy, "Self-knowledge accuracy", "Retriever calls"), strict=True))
-
-
-def grouped(transfers: Sequence[Transfer], key: Callable[[Transfer], Key]) -> dict[Key, list[Transfer]]:
-    groups: dict[Key, list[Transfer]] = {}
-    for each in transfers:
-        groups.setdefault(key(each), []).append(each)
-    return groups
 
 
 def changes(transfers: Sequence[Transfer], measure: str) -> list[float]:
@@ -63,7 +55,7 @@ def pairs_table(name: str, title: str, setting: Setting, by_method: ByMethod) ->
     header += [
         f"{each}, {part}" for each in titles(setting).values() for part in ("in-domain", "transferred", "% change")
     ]
-    rows = [
+    rows: list[list[str | Number]] = [
         [method, each.source, each.target, *(cell for measure in MEASURES for cell in _cells(each, measure))]
         for method, transfers in by_method.items()
         for each in transfers
