@@ -13,8 +13,7 @@ from typing import Any
 
 from filelock import Timeout
 
-from ragunc.errors import UserError
-from ragunc.files import digest, lock, publishing, read_versioned, write_json
+from ragunc.files import digest, lock, needing_space, publishing, read_versioned, write_json
 
 FORMAT_VERSION = 1
 # NumPy raises an OSError with no number, and tantivy a ValueError with the number in one of two spellings.
@@ -50,16 +49,13 @@ class IndexFolder:
     @contextmanager
     def building(self) -> Iterator[None]:
         """One process at a time, with a full disk put in the user's terms."""
-        try:
-            with _turn(self.path):
+        with needing_space(self.parent), _turn(self.path):
+            try:
                 yield
-        except (OSError, ValueError) as error:
-            if getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT) and not _NO_ROOM.search(str(error)):
+            except (OSError, ValueError) as error:
+                if _NO_ROOM.search(str(error)):
+                    raise OSError(errno.ENOSPC, str(error)) from error
                 raise
-            raise UserError(
-                f"The disk is full under {self.parent}: free some space and run again, or move cache_dir to a larger "
-                "disk. Finished work is kept."
-            ) from error
 
     def _build(self, build: Callable[[Path], None]) -> None:
         if self.path.exists():
