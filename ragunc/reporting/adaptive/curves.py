@@ -80,17 +80,17 @@ def curves_of(entries: Sequence[Entry]) -> dict[str, tuple[Floats, Floats]]:
 
 def _draw(page: Sequence[Panel]) -> "matplotlib.figure.Figure":
     classifiers = sorted({entry.classifier for panel in page for entry in panel.entries})
-    # Each is smaller than the last, so that gates which chose the same point all show.
-    sizes = np.linspace(min(6 + len(classifiers), 10), 6, len(classifiers))
+    # Hollow, and each smaller than the last, so that gates which chose the same point all show.
+    sizes = np.linspace(min(6 + 2 * len(classifiers), 11), 5, len(classifiers))
     looks = {
-        name: drawing.look(index) | {"markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": sizes[index]}
+        name: drawing.look(index) | {"markerfacecolor": "none", "markeredgewidth": 1.3, "markersize": sizes[index]}
         for index, name in enumerate(classifiers)
     }
     across = len(page) if len(page) <= 3 else 2 if len(page) == 4 else 3 if len(page) <= 9 else 5
     down, width = math.ceil(len(page) / across), {1: 6.5, 2: 8}.get(across, 10.5)
     one_place = len({panel.place for panel in page}) == 1
     titles = [panel.entries[0].method + ("" if one_place else f", {panel.place}") for panel in page]
-    titles = [drawing.wrapped(title, int(12.5 * width / across)) for title in titles]
+    titles = [drawing.wrapped(title, int(10.5 * width / across)) for title in titles]
     # Placed by hand, in inches: an automatic layout of 30 panels takes longer than all the rest of their drawing.
     above = 0.18 + 0.15 * max(title.count("\n") + 1 for title in titles)
     tall, legend_columns = {1: 3.2, 5: 1.2}.get(across, 2.1), int(width / 2.1)

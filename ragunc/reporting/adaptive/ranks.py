@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 FEWEST_METHODS = 3
 FEWEST_RUNS = 10
+# Fewer gates are easily read off the overview.
+_FEWEST_FOR_OWN_FIGURE = 5
 _FAMILIES = ("logit", "consistency", "internal", "hybrid", "other", "pipeline")
 
 
@@ -70,7 +72,7 @@ def by_family(comparison: Comparison, rows: Rows) -> Iterator[Block]:
     if ranking is None:
         return
     table, name = ranking.table, f"{comparison.stem}_ranks"
-    if rows.gates != rows.methods:
+    if len(rows.gates) >= _FEWEST_FOR_OWN_FIGURE and rows.gates != rows.methods:
         title = "Uncertainty methods' mean ranks (Figure 3)"
         note = sentences(ranking.note, _agreement(table, comparison.accuracy))
         yield Figure(name, title, drawing.drawn_later(_draw, ranking), note)

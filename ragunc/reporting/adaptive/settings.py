@@ -12,6 +12,7 @@ Flat = dict[str, Any]
 QUERY_KEYS = ("other_field_weight", "drop_question_words", "drop_duplicates")
 _SETTING_LABELS = ("model", "prompt", "retriever", "corpus", "top_k", "chunk", "evidence", "max_length", "grader")
 _RETRIEVAL = ("retriever", "corpus", "top_k", "chunk", "evidence", "max_length", "position")
+_UNLABELLED = {"dataset.kind": "open", "grader": "in_accuracy"}
 _OF_METHOD = ("policy", "scores", "classifier", "folds")
 _OF_QUESTIONS = ("questions", "limit", "answers", "prompt", "grader", "before_question")
 
@@ -77,15 +78,16 @@ def names(settings: Sequence[Flat]) -> list[str]:
     present = dict.fromkeys(key for each in settings for key in each)
     shown: list[list[str]] = [[] for _ in settings]
     alike = [list(range(len(settings)))]
-    for key in sorted(present, key=lambda key: (key not in ("study", "dataset.kind", *_SETTING_LABELS), "." in key)):
+    first = ("study", "dataset.kind", *_SETTING_LABELS)
+    for key in sorted(present, key=lambda key: ((*first, key).index(key), "." in key)):
         parted: list[list[int]] = []
         for group in alike:
             by_value: dict[str, list[int]] = {}
             for index in group:
                 by_value.setdefault(repr(settings[index].get(key)), []).append(index)
             for index in group if len(by_value) > 1 else ():
-                if key in settings[index]:
-                    shown[index].append(f"{key}={brief(settings[index][key])}")
+                if key in (values := _UNLABELLED | settings[index]):
+                    shown[index].append(f"{key}={brief(values[key])}")
             parted += by_value.values()
         alike = parted
     return [" ".join(words) or describe(each) for words, each in zip(shown, settings, strict=True)]

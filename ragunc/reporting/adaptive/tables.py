@@ -80,7 +80,12 @@ def every_run(comparisons: Sequence[Comparison]) -> Table:
             entry.column,
             entry.title,
             str(entry.metrics["n"]),
-            *(cell(entry.metrics, key, interval=key == "accuracy") for key in keys),
+            *(
+                None
+                if key in ("em", "f1") and comparison.multiple_choice
+                else cell(entry.metrics, key, interval=key == "accuracy")
+                for key in keys
+            ),
             entry.record.path.name[-12:],
         ]
         for comparison, entry in pairs

@@ -29,7 +29,8 @@ def against_cost(comparison: Comparison, rows: Rows) -> Iterator[Figure]:
     chosen = footnote(rows.methods)
     note = (
         "A gate that retrieves at random falls on the dashed line, on average, so a gate is of use only above it. A "
-        "pipeline can search several times for one question, which this axis does not show."
+        "pipeline can search several times for one question, which this axis does not show. Methods with equal "
+        "results cover one another."
     )
     title = f"{comparison.accuracy} against retrieval rate"
     draw = drawing.drawn_later(_draw_costs, comparison, rows, "retrieval_rate")
