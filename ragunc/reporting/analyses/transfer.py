@@ -87,7 +87,7 @@ class Refits:
                 break
             train, test = row[source].train, row[target].test
             here = np.flatnonzero([id_ in same for id_ in train.ids])
-            there = [tested[_bare(train.ids[number])] for number in here]
+            there = [tested[_bare(train.ids[number])] for number in here.tolist()]
             for name, values in train.features.items():
                 differs = ~np.isclose(values[here], test.features[name][there], rtol=1e-4, atol=0, equal_nan=True)
                 same -= {train.ids[number] for number in here[differs].tolist()}
