@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from ragunc.cli.library import run_experiment
     from ragunc.data.readers import read_passages, read_questions
     from ragunc.data.records import Passage, Question
+    from ragunc.deployment.gate import Gate
     from ragunc.errors import UserError
     from ragunc.pipelines.declaration import pipeline
     from ragunc.pipelines.kit import Answer, Kit
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Answer": "pipelines.kit",
+    "Gate": "deployment.gate",
     "Kit": "pipelines.kit",
     "pipeline": "pipelines.declaration",
     "estimator": "uncertainty.declaration",
@@ -30,6 +32,7 @@ _HOMES = {
 }
 __all__ = [
     "Answer",
+    "Gate",
     "Kit",
     "Passage",
     "Question",

@@ -1,0 +1,1 @@
+"""Using an exported gate on new questions."""
