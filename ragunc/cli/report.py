@@ -31,7 +31,8 @@ def report(output_dir: Path) -> None:
         reasons = ", ".join(f"{count} {reason}" for reason, count in written.set_aside.items())
         print(f"  Left out, and listed under Runs: {reasons}.")
     if written.faults:
-        raise UserError(f"The page lacks {counted(len(written.faults), 'part')}. {' '.join(written.faults[:3])}")
+        details = written.page.with_name("faults.txt")
+        raise UserError(f"The page lacks {counted(len(written.faults), 'part')}. {written.faults[0]} See {details}.")
 
 
 def _output_dir(arguments: Sequence[str]) -> Path:

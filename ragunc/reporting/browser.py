@@ -18,14 +18,14 @@ from ragunc.data.records import LETTERS
 from ragunc.metrics.inputs import Flags
 from ragunc.metrics.self_knowledge import is_right
 from ragunc.reporting.records import Record
-from ragunc.reporting.wording import natural_order, run_name
+from ragunc.reporting.wording import name_parts, natural_order
 
 CONFIDENT = 0.8
 LONGEST_TEXT = 3000
 FEWEST_SHOWN = 10
 OVERDRAFT = 6
 """How many shares a run may spend to show its fewest. The first run on a corpus pays for passages that others reuse."""
-_ROWS_AT_ONCE = 50
+_ROWS_AT_ONCE = 25
 _ANSWER = ("prediction", "correct", "grade", "confidence", "probs")
 _COLUMNS = ("id", "question", "options", "label", "answers", "passage_ids", "retrieved")
 _COLUMNS += tuple(prefix + name for prefix in ("", "never_", "always_") for name in _ANSWER)
@@ -54,7 +54,7 @@ def _packed(records: Sequence[Record], sets: Mapping[str, str], budget: float) -
     ordered = sorted(records, key=lambda record: (record.metrics["n"], sets[record.questions], natural_order(record)))
     for done, record in enumerate(ordered):
         kinds = _kinds(record)
-        run: dict[str, Any] = {"set": sets[record.questions], "name": run_name(record), "folder": record.path.name}
+        run: dict[str, Any] = {"set": sets[record.questions], "parts": name_parts(record), "folder": record.path.name}
         run |= {"study": record.study, "n": record.metrics["n"], "counts": {k: int(v.sum()) for k, v in kinds.items()}}
         share = (budget - spent) / (len(ordered) - done)
         # The compression so far turns the share into characters. Where that misleads, it is all done again.
@@ -82,7 +82,7 @@ class _Pool:
     def number(self, item: dict[str, Any], new: list[dict[str, Any]]) -> int:
         if (key := repr(item)) not in self.numbers:
             self.numbers[key] = len(self.numbers)
-            new.append(item)
+            new.append(_trimmed(item))
         return self.numbers[key]
 
     def forget(self, beyond: int) -> None:
@@ -114,7 +114,7 @@ def _rows(record: Record, kinds: Mapping[str, Flags], pool: _Pool) -> Iterator[b
     others = ~np.any([np.zeros(len(table), bool), *kinds.values()], axis=0)
     turns = zip_longest(*(np.flatnonzero(flags).tolist() for flags in (*kinds.values(), others)))
     order = list(dict.fromkeys(row for turn in turns for row in turn if row is not None))
-    passages, traces = _Passages(record), _trace_lines(record)
+    passages, traces = _Passages(record, pool), _trace_lines(record)
     for start in range(0, len(order), _ROWS_AT_ONCE):
         places = order[start : start + _ROWS_AT_ONCE]
         for place, cells in zip(places, table.take(places).to_pylist(), strict=True):
@@ -128,7 +128,7 @@ def _rows(record: Record, kinds: Mapping[str, Flags], pool: _Pool) -> Iterator[b
                 "kinds": [kind for kind, flags in kinds.items() if flags[place]],
                 "retrieved": cells.get("retrieved"),
                 "used": len(set(used)),
-                "passages": [pool.number(passages.get(name), new) for name in dict.fromkeys([*used, *searched])],
+                "passages": [passages.number(name, new) for name in dict.fromkeys([*used, *searched])],
                 "answers": {p: _answer(cells, p) for p in ("", "never_", "always_") if f"{p}prediction" in cells},
                 "steps": trace.get("steps"),
                 "stopped": trace.get("stopped"),
@@ -137,17 +137,21 @@ def _rows(record: Record, kinds: Mapping[str, Flags], pool: _Pool) -> Iterator[b
 
 
 class _Passages:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, pool: _Pool) -> None:
+        self.pool, self.numbers = pool, dict[str, int]()
         try:
-            self.table = record.arrow("passages", "id", "title", "text")
-            self.rows = {name: row for row, name in enumerate(self.table["id"].to_pylist())}
+            table = record.arrow("passages", "id", "title", "text")
+            self.rows = {name: row for row, name in enumerate(table["id"].to_pylist())}
+            self.columns = {key: table[key] for key in ("title", "text")}
         except (OSError, ValueError, KeyError):  # The page then says of each passage that its text is missing.
             self.rows = {}
 
-    def get(self, name: str) -> dict[str, Any]:
-        row = self.rows.get(name)
-        held = {} if row is None else {key: self.table[key][row].as_py() for key in ("title", "text")}
-        return _trimmed({"id": name, **held})
+    def number(self, name: str, new: list[dict[str, Any]]) -> int:
+        if name not in self.numbers:
+            row = self.rows.get(name)
+            held = {} if row is None else {key: column[row].as_py() for key, column in self.columns.items()}
+            self.numbers[name] = self.pool.number({"id": name, **held}, new)
+        return self.numbers[name]
 
 
 def _trace_lines(record: Record) -> list[bytes]:
@@ -169,7 +173,7 @@ def _trace(lines: Sequence[bytes], place: int, name: str) -> dict[str, Any]:
 def _question(cells: Mapping[str, Any]) -> dict[str, Any]:
     options = cells.get("options")
     key = {"options": options, "key": LETTERS[cells["label"]]} if options else {"references": cells["answers"]}
-    return _trimmed({"id": cells["id"], "text": cells["question"], **key})
+    return {"id": cells["id"], "text": cells["question"], **key}
 
 
 def _answer(cells: Mapping[str, Any], prefix: str) -> dict[str, Any]:

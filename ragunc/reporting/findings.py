@@ -53,22 +53,32 @@ def _points(share: float | None) -> str:
     return rounded(None if share is None else 100 * share, 1, signed=True)
 
 
+def stated(p: float) -> str:
+    value = shown(Number(p, p_value=True))[0]
+    return f"p < {value[1:]}" if value.startswith("<") else f"p = {value}"
+
+
 def _p(change: Change) -> str:
-    value = shown(Number(change.p_holm, p_value=True))[0]
-    corrected = f"corrected p {value.replace('<', '< ') if '<' in value else f'= {value}'}"
+    corrected = f"corrected {stated(change.p_holm)}"
     return corrected + (", though it would pass as a lone test" if change.p < ALPHA <= change.p_holm else "")
 
 
 def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
     record, accuracy, brier = effect.record, effect.accuracy, effect.brier
+    where, size = sets[record.questions], f"n = {record.metrics['n']:,}"
     if accuracy.verdict:
         verb = "raised" if accuracy.verdict == "better" else "lowered"
         outcome = f"{verb} accuracy from {accuracy.before:.1%} to {accuracy.after:.1%}"
     else:
-        outcome = f"made no detectable difference to accuracy at n = {record.metrics['n']:,}"
-    if brier and brier.verdict:
-        link = "and" if brier.verdict == accuracy.verdict else "but"
-        outcome += f", {link} made the stated probabilities {brier.verdict}"
+        where, outcome = where.removesuffix(f" ({size})"), f"made no detectable difference to accuracy at {size}"
+    trust, error = (brier.verdict, interval_verdict(record, "ece")) if brier else (None, None)
+    link = "and" if (trust or error) == accuracy.verdict else "but"
+    if trust:
+        outcome += f", {link} made the model's probabilities {trust}"
+    if error and error != trust:
+        outcome += (
+            f", {'though it' if trust else link} {'lowered' if error == 'better' else 'raised'} calibration error"
+        )
     levels = "" if accuracy.verdict else f"from {accuracy.before:.1%} to {accuracy.after:.1%}, "
     details = [
         f"Accuracy: {levels}{in_points(accuracy)}; {_p(accuracy)}. It fixed {counted(effect.fixed, 'answer')} and "
@@ -79,11 +89,11 @@ def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
         details.append(
             f"Brier score: from {brier.before:.3f} to {brier.after:.3f}, {brier.verdict or 'within noise'} (change "
             f"{low} to {high}; {_p(brier)}). Calibration error (ECE): from {rounded(record.metrics['never_ece'], 3)} "
-            f"to {rounded(record.metrics['ece'], 3)}, {interval_verdict(record, 'ece') or 'within noise'}."
+            f"to {rounded(record.metrics['ece'], 3)}, {error or 'within noise'} by its uncorrected interval."
         )
     means = "retrieval" if effect.setting == "retrieval" else f"retrieval ({effect.setting})"
-    headline = f"On {sets[record.questions]} with {answerer(record)}, {means} {outcome}."
-    return _finding([accuracy.verdict, brier.verdict if brier else None], headline, details)
+    headline = f"On {where} with {answerer(record)}, {means} {outcome}."
+    return _finding([accuracy.verdict, trust, error], headline, details)
 
 
 def _several(effects: Sequence[Effect], sets: Mapping[str, str]) -> Finding:
@@ -101,34 +111,39 @@ def _several(effects: Sequence[Effect], sets: Mapping[str, str]) -> Finding:
     if quiet := [effect.accuracy for effect in effects if not effect.accuracy.verdict]:
         least, most = (_points(pick(change.difference for change in quiet)) for pick in (min, max))
         span = least if least == most else f"{least} to {most}"
-        details.append(f"In {counted(len(quiet), 'setting')} the change ({span} points) can't be told from noise.")
+        lone = sum(change.p < ALPHA for change in quiet)
+        details.append(
+            f"In {counted(len(quiet), 'setting')} the change ({span} points) can't be told from noise"
+            + (f" after the correction; {lone:,} would pass as a lone test." if lone else ".")
+        )
     briers = [effect.brier.verdict for effect in effects if effect.brier]
     if briers:
         errors = [interval_verdict(effect.record, "ece") for effect in effects]
-        details.append(
-            f"The stated probabilities (Brier score) {_tally(briers, 'improved', 'worsened')}. Calibration error "
-            f"(ECE), judged by its uncorrected interval, {_tally(errors, 'fell', 'rose')}."
-        )
+        moved_error = _tally(errors, "fell", "rose") if any(errors) else "showed no detectable change"
+        details.append(f"Calibration error (ECE), judged by its uncorrected interval, {moved_error}.")
     if harmed := [e for e in effects if "worse" in (e.accuracy.verdict, e.brier and e.brier.verdict)]:
-        models = [f"{name} ({len(own)})" for name, own in grouped(harmed, lambda e: answerer(e.record)).items()]
+        models = [f"{len(own):,} with {name}" for name, own in grouped(harmed, lambda e: answerer(e.record)).items()]
         if len({answerer(effect.record) for effect in effects}) > 1:
-            details.append(f"The settings that did harm are with {listed(models)}.")
+            details.append(f"Settings that did harm: {listed(models)}.")
     if any(verdicts):
         outcome = _tally(verdicts, "raised accuracy", "lowered it" if "better" in verdicts else "lowered accuracy")
     else:
         outcome = f"made no detectable difference to accuracy in any of {len(effects):,} settings"
-    return _finding([*verdicts, *briers], f"On {where}, retrieval {outcome}.", details)
+    headline = f"On {where}, retrieval {outcome}."
+    if any(briers):
+        headline += f" The probabilities (Brier score) {_tally(briers, 'improved', 'worsened', of='')}."
+    elif briers:
+        details.append("The probabilities (Brier score) showed no detectable change.")
+    return _finding([*verdicts, *briers], headline, details)
 
 
-def _tally(verdicts: Sequence[Verdict | None], better: str, worse: str) -> str:
+def _tally(verdicts: Sequence[Verdict | None], better: str, worse: str, of: str = " of {:,} settings") -> str:
     counts = [(better, verdicts.count("better")), (worse, verdicts.count("worse"))]
     counts = [(verb, count) for verb, count in counts if count]
-    if not counts:
-        return "showed no detectable change"
     (verb, count), *rest = counts
-    return f"{verb} in {count:,} of {len(verdicts):,} settings" + "".join(f" and {v} in {n:,}" for v, n in rest)
+    return f"{verb} in {count:,}{of.format(len(verdicts))}" + "".join(f" and {v} in {n:,}" for v, n in rest)
 
 
 def _finding(verdicts: Sequence[Verdict | None], headline: str, details: Sequence[str]) -> Finding:
     moved = {verdict for verdict in verdicts if verdict}
-    return Finding("mixed" if len(moved) > 1 else moved.pop() if moved else "no change", headline, details)
+    return Finding("mixed" if len(moved) > 1 else moved.pop() if moved else "within noise", headline, details)

@@ -17,8 +17,9 @@ from ragunc.reporting.wording import answerer, counted, listed, shown, text_colu
 
 MOST_BYTES = 19_500_000
 MOST_FIGURE_BYTES = 7_000_000
-MOST_BROWSER_BYTES = 8_000_000
-"""Unpacked, this is already some 40 MB for the reader's browser to parse."""
+MOST_BROWSER_BYTES = 6_000_000
+"""It is unpacked to several times this when the page opens."""
+MOST_FINDINGS_IN_FULL = 8
 _ASSETS = Path(__file__).with_name("assets")
 _BASE64 = 4 / 3
 
@@ -27,7 +28,8 @@ _BASE64 = 4 / 3
 class Contents:
     records: Sequence[Record]
     sets: Mapping[str, str]
-    findings: Sequence[Finding]
+    findings: Mapping[str, Sequence[Finding]]
+    """Under their headings."""
     evidence: Section
     """The tables behind the findings."""
     sections: Sequence[Section]
@@ -66,6 +68,7 @@ def _html(contents: Contents, images: Mapping[str, Image], most_rows: int, quest
     page = environment.get_template("page.html").render(
         contents=contents,
         scope=_scope(contents),
+        brief=sum(map(len, contents.findings.values())) > MOST_FINDINGS_IN_FULL,
         images=images,
         most_rows=most_rows,
         browser=questions,

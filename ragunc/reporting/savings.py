@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ragunc.metrics.significance import ALPHA
 from ragunc.reporting.blocks import Finding, Number, Table
 from ragunc.reporting.comparisons import Trial
-from ragunc.reporting.findings import in_points, p_cells
+from ragunc.reporting.findings import in_points, p_cells, stated
 from ragunc.reporting.summary import direction
 from ragunc.reporting.wording import answerer, counted, grouped, joined, policy, retrieval
 
@@ -53,34 +53,44 @@ def _subject(trial: Trial) -> str:
 
 
 def _finding(where: str, trials: Sequence[Trial]) -> Finding:
-    savers = [trial for trial in trials if trial.saved > 0]
+    savers, gains = [trial for trial in trials if trial.saved > 0], list(_gains(trials))
     if not savers:
         which = f"{_subject(trials[0])} searched" if len(trials) == 1 else f"all {len(trials):,} methods searched"
-        return Finding("no saving", f"{where}, nothing was saved: {which} at least as often as always retrieving.")
+        headline = f"{where}, nothing was saved: {which} at least as often as always retrieving."
+        return Finding("no saving", headline, gains)
     if (best := thriftiest(savers)) is None:
         mildest = max(savers, key=lambda trial: trial.accuracy.difference)
         detail = (
-            f"{'The smallest loss is that of' if len(savers) > 1 else 'The only saving is that of'} "
-            f"{_subject(mildest)}, which makes {mildest.saved:.0%} fewer retrievals: {in_points(mildest.accuracy)}."
+            f"The {'smallest loss' if len(savers) > 1 else 'only saving'} is that of {_subject(mildest)}, with "
+            f"{_share(mildest.saved)} fewer retrievals: {in_points(mildest.accuracy)}; {stated(mildest.accuracy.p)}."
         )
-        return Finding("no saving", f"{where}, no method saved retrievals without a measurable loss.", [detail])
-    saving = "saves the most retrievals" if len(trials) > 1 else "saves retrievals"
-    headline = (
-        f"{where}, {_subject(best)} {saving} at no measurable loss: {best.saved:.0%} fewer than always retrieving."
-    )
-    return Finding("saving", headline, list(_cautions(best, trials)))
+        return Finding("no saving", f"{where}, no method saved retrievals without a measurable loss.", [detail, *gains])
+    low, saving = best.accuracy.low, "the most retrievals" if len(trials) > 1 else "retrievals"
+    headline = f"{where}, {_subject(best)} saves {saving} at no measurable loss: {_share(best.saved)} fewer."
+    if low is not None and low < 0:
+        headline += f" A loss of up to {-100 * low:.1f} points is not ruled out."
+    return Finding("saving", headline, [*_cautions(best, trials), *gains])
+
+
+def _share(saved: float) -> str:
+    return f"{saved:.0%}" if 0.01 <= saved <= 0.99 or saved == 1 else f"{saved:.1%}"
+
+
+def _gains(trials: Sequence[Trial]) -> Iterator[str]:
+    if ahead := [trial for trial in trials if trial.accuracy.verdict == "better"]:
+        top = max(ahead, key=lambda trial: trial.accuracy.difference)
+        yield (
+            f"More accurate than always retrieving, beyond noise: {counted(len(ahead), 'run')}. The largest gain is "
+            f"that of {_subject(top)}, {in_points(top.accuracy)}."
+        )
 
 
 def _cautions(best: Trial, trials: Sequence[Trial]) -> Iterator[str]:
     change, metrics = best.accuracy, best.record.metrics
-    if change.low is not None and change.low < 0:
-        risk = f"At n = {metrics['n']:,}, a loss of up to {-100 * change.low:.1f} points is not ruled out."
-    else:
-        risk = (
-            "That is a gain beyond noise." if change.verdict == "better" else "The interval leaves no room for a loss."
-        )
-    yield f"Accuracy is {change.after:.1%} against {change.before:.1%}: {in_points(change)}. {risk}"
+    yield f"Accuracy is {change.after:.1%}, against {change.before:.1%} when always retrieving: {in_points(change)}."
     context = []
+    if best.saved < 1 and (idle := sum(t.saved == 1 and not t.accuracy.measurable_loss for t in trials)):
+        context.append(f"That leaves aside {counted(idle, 'run')} that never retrieved.")
     if best.saved == 1:
         context.append("It never retrieved, so it is simply the closed-book model.")
     elif metrics.get("random_accuracy") is not None:

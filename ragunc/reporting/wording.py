@@ -96,7 +96,8 @@ def retrieval(record: Record) -> str:
 
 
 def other_labels(record: Record) -> list[str]:
-    return [f"{key} {value}" for key, value in record.labels.items() if key not in (*_WORDED, *_POLICY)]
+    rest = {key: value for key, value in record.labels.items() if key not in (*_WORDED, *_POLICY)}
+    return [value if key in value else f"{key} {value}" for key, value in rest.items()]
 
 
 def policy(record: Record) -> str:
@@ -115,9 +116,13 @@ def joined(*parts: str) -> str:
     return ", ".join(filter(None, parts))
 
 
-def run_name(record: Record) -> str:
+def name_parts(record: Record) -> list[str]:
     """All that tells a run from the others on its questions."""
-    return " · ".join(filter(None, [answerer(record), retrieval(record), policy(record), record.variant]))
+    return list(filter(None, [answerer(record), retrieval(record), policy(record), record.variant]))
+
+
+def run_name(record: Record) -> str:
+    return " · ".join(name_parts(record))
 
 
 def natural_order(record: Record) -> list[tuple[int, str]]:

@@ -1,7 +1,7 @@
 """From a folder of runs to the report's folder. A part that can't be made is named on the page; the rest goes on."""
 
-import logging
 import shutil
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from ragunc.errors import UserError
-from ragunc.files import lock, needing_space, publishing, read_versioned, slug, write_json
+from ragunc.files import lock, needing_space, publishing, read_versioned, slug, write_json, write_text
 from ragunc.reporting import adaptive, analyses, calibration, findings, inventory, savings
 from ragunc.reporting.blocks import Block, Figure, Note, Section, Table
 from ragunc.reporting.comparisons import compare
@@ -23,7 +23,8 @@ from ragunc.reporting.wording import counted, question_sets
 FORMAT_VERSION = 1
 _MANIFEST = "files.json"
 
-log = logging.getLogger(__name__)
+Faults = dict[str, str]
+"""What could not be made, in a sentence, with its traceback."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,15 @@ class Written:
 
 
 def write_report(output_dir: Path) -> Written:
-    runs, folder, faults = load_runs(output_dir), output_dir / "report", list[str]()
+    runs, folder, faults = load_runs(output_dir), output_dir / "report", Faults()
     with needing_space(output_dir), lock(folder):
         kept = _users_files(folder)
         contents = compose(runs, faults)
         with publishing(folder) as draft:
             images = _write_blocks(contents, draft, faults)
             (draft / "index.html").write_bytes(render(contents, images))
+            if faults:
+                write_text(draft / "faults.txt", "\n".join(faults.values()))
             write_json(draft / _MANIFEST, {"format_version": FORMAT_VERSION, "files": _files(draft)})
             for name in kept:
                 if not (draft / name).exists():
@@ -51,12 +54,16 @@ def write_report(output_dir: Path) -> Written:
                     shutil.copy2(folder / name, draft / name, follow_symlinks=False)
     tables = sum(isinstance(block, Table) for section in contents.all_sections for block in section.blocks)
     reasons = Counter[str](each.reason for each in runs.set_aside)
-    return Written(folder / "index.html", len(runs.records), tables, len(images), reasons, faults)
+    return Written(folder / "index.html", len(runs.records), tables, len(images), reasons, list(faults))
 
 
-def compose(runs: Runs, faults: list[str]) -> Contents:
+def compose(runs: Runs, faults: Faults) -> Contents:
     records, sets, tests = runs.records, question_sets(runs.records), compare(runs.records)
-    found = [*findings.retrieval_findings(tests.effects, sets), *savings.gate_findings(tests.trials, sets)]
+    found = {
+        "Does retrieval help?": findings.retrieval_findings(tests.effects, sets),
+        "Can it be skipped for some questions?": savings.gate_findings(tests.trials, sets),
+        "What to beware of": list(inventory.cautions(runs, sets)),
+    }
     evidence: list[Block] = [Note(_method(len(tests.changes)))]
     evidence += [findings.effects_table(tests.effects, sets)] if tests.effects else []
     evidence += [savings.trials_table(tests.trials, sets)] if tests.trials else []
@@ -71,7 +78,6 @@ def compose(runs: Runs, faults: list[str]) -> Contents:
             sections += build()
         except Exception as error:
             sections.append(Section(slug(title).lower(), title, [_fault(title, error, faults)]))
-    found += inventory.cautions(runs, sets)
     behind = Section("findings", "Findings", evidence)
     return Contents(records, sets, found, behind, sections, inventory.section(runs, sets))
 
@@ -82,12 +88,12 @@ def _method(tests: int) -> str:
     return (
         "Every difference is between answers to the same questions. It counts as more than noise if its p-value is "
         f"below 0.05 after Holm's correction for the {counted(tests, 'test')} made here; intervals are not corrected. "
-        "\N{LEFT DOUBLE QUOTATION MARK}No detectable difference\N{RIGHT DOUBLE QUOTATION MARK} does not mean none: "
+        "“No detectable difference” does not mean none: "
         "the interval says how large one could be."
     )
 
 
-def _write_blocks(contents: Contents, draft: Path, faults: list[str]) -> dict[str, Image]:
+def _write_blocks(contents: Contents, draft: Path, faults: Faults) -> dict[str, Image]:
     images, taken = {}, set[tuple[type, str]]()
     for name in ("tables", "figures"):
         (draft / name).mkdir()
@@ -118,10 +124,10 @@ def _names(wanted: str) -> Iterator[str]:
     yield from (f"{safe}_{number}" for number in range(2, 10**6))
 
 
-def _fault(title: str, error: Exception, faults: list[str]) -> Note:
-    log.debug("%s failed", title, exc_info=error)
-    faults.append(f"\N{LEFT DOUBLE QUOTATION MARK}{title}\N{RIGHT DOUBLE QUOTATION MARK} could not be made: {error!r}.")
-    return Note(f"{faults[-1]} The rest of this page is not affected.")
+def _fault(title: str, error: Exception, faults: Faults) -> Note:
+    sentence = f"“{title}” could not be made: {error!r}."
+    faults[sentence] = "".join(traceback.format_exception(error))
+    return Note(f"{sentence} The rest of this page is not affected; faults.txt, beside it, has the traceback.")
 
 
 def _users_files(folder: Path) -> list[str]:

@@ -152,7 +152,7 @@ function showRows() {
   $("status").textContent = [
     KINDS[kind]?.means,
     `${count(total)} ${total === 1 ? "question" : "questions"}.`,
-    ofKind.length < total && `This page holds ${count(ofKind.length)} of them; the rest are in runs/${run.folder}.`,
+    ofKind.length < total && `This page holds ${count(ofKind.length)} of them; the rest are in its run folder.`,
     wanted && `Containing that text: ${count(matches.length)}.`,
   ].filter(Boolean).join(" ");
   $("rows").replaceChildren();
@@ -173,13 +173,18 @@ function showRun() {
     });
     return button;
   });
+  $("name").textContent = run.parts.join(" · ");
+  $("name").title = `runs/${run.folder}`;
   $("kinds").replaceChildren(...buttons);
   showRows();
 }
 
 function showSet() {
   const own = [...runs.entries()].filter(([, run]) => run.set === $("set").value);
-  $("run").replaceChildren(...own.map(([place, run]) => new Option(run.name, place)));
+  // What all runs have in common would push their differences out of sight.
+  const telling = (parts) => parts.filter((part) => !own.every(([, other]) => other.parts.includes(part)));
+  const name = ({ parts }) => (telling(parts).length ? telling(parts) : parts).join(" · ");
+  $("run").replaceChildren(...own.map(([place, run]) => new Option(name(run), place)));
   $("run").value = (own.find(([, run]) => "fixed" in run.counts) ?? own[0])[0];
   showRun();
 }

@@ -1,5 +1,7 @@
 """The report's tables and figures on calibration, after Ozaki et al. There is a section for each set of questions."""
 
+import json
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 
@@ -16,6 +18,8 @@ _INTRODUCTION = (
     "multiple-choice questions twice, closed-book and with retrieved passages, to see whether retrieval makes the "
     "model's confidence more or less trustworthy. Higher accuracy is better; lower ECE, ACE and Brier are better."
 )
+_BARE = r"[A-Za-z0-9_./-]+"
+"""What Hydra takes without quotes."""
 
 
 def sections(records: Sequence[Record], effects: Sequence[Effect], sets: Mapping[str, str]) -> list[Section]:
@@ -60,5 +64,6 @@ def _stems(names: Mapping[str, str]) -> dict[str, str]:
 
 def _lacking(text: str, records: Sequence[Record], grid: str) -> Note:
     words = ["python", "-m", "ragunc.run", "-m", "study=calibration", *grid.split()]
-    words += [f'output_dir="{record.path.parent.parent}"' for record in records[:1]]
+    for folder in [str(record.path.parent.parent) for record in records[:1]]:
+        words.append(f"output_dir={folder if re.fullmatch(_BARE, folder) else json.dumps(folder, ensure_ascii=False)}")
     return Note(f"{text} Add the overrides that name your model and data.", shlex.join(words))

@@ -84,9 +84,10 @@ def _panel_per_model(models: Sequence[Model], bins: int) -> "Canvas":
 
 def _scatter(models: Sequence[Model]) -> "Canvas":
     effects = [effect for model in models for effect in model.effects]
-    few = len({effect.setting for effect in effects}) <= MOST_PANELS_OF_RUNS
+    few = len(effects) <= MOST_PANELS_OF_RUNS
     names = {effect.record: effect.setting if few else _source(effect) for effect in effects}
-    looks = {name: look | {"linestyle": ""} for name, look in _looks(dict.fromkeys(names.values())).items()}
+    order = list(dict.fromkeys(names.values())) if few else sorted(set(names.values()))
+    looks = {name: look | {"linestyle": ""} for name, look in _looks(order).items()}
     figure, panels = _panels([[model.name] for model in models], "Accuracy", "ECE (lower is better)", shared=False)
     for axes, model in zip(panels, models, strict=True):
         accuracy, ece = model.closed_book("accuracy"), model.closed_book("ece")
@@ -106,10 +107,10 @@ def _scatter(models: Sequence[Model]) -> "Canvas":
 def _panels(titles: Sequence[Sequence[str]], x: str, y: str, shared: bool) -> tuple["Canvas", list["Axes"]]:
     across = 2 if len(titles) == 4 else min(len(titles), 3)
     down = math.ceil(len(titles) / across)
-    figure = new_figure(*((5.4, 3.9) if len(titles) == 1 else (3 * across + 0.3, 2.75 * down + 0.3)))
+    figure = new_figure(*((4.6, 3.9) if len(titles) == 1 else (3 * across + 0.3, 2.75 * down + 0.3)))
     panels = [figure.add_subplot(down, across, place + 1) for place in range(len(titles))]
     for place, (axes, lines) in enumerate(zip(panels, titles, strict=True)):
-        axes.set_title("\n".join(textwrap.fill(line, 60 if across == 1 else 36) for line in lines))
+        axes.set_title("\n".join(textwrap.fill(line, 52 if across == 1 else 36) for line in lines))
         axes.set(xlabel=x if place + across >= len(titles) else "", ylabel="" if place % across else y)
         if shared:
             axes.set(xlim=(0, 1.03), ylim=(-0.04, 1.04), xticks=(0, 0.5, 1), yticks=(0, 0.5, 1))

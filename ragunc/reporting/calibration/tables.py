@@ -15,7 +15,7 @@ LONGEST_LIST = 12
 _TITLES = {"accuracy": "Accuracy", "ece": "ECE", "ace": "ACE", "brier": "Brier"}
 _IN_GRIDS = ("accuracy", "ece", "ace")
 _BY_TEST = "differs from closed-book by a paired test, corrected for all tests in this report"
-_BY_INTERVAL = "has a paired 95% interval, not corrected, that leaves out the closed-book figure"
+_BY_INTERVAL = "differs from closed-book by its paired 95% interval, which is not corrected"
 
 
 def overview(models: Sequence[Model], stem: str) -> Table:
@@ -63,7 +63,7 @@ def by_retriever(models: Sequence[Model], stem: str) -> Iterator[Table]:
 def by_evidence(models: Sequence[Model], stem: str) -> Iterator[Table]:
     given = {e.record.labels["retriever"] for model in models for e in model.effects if not _searches(e.record)}
     columns = [name for name in dict.fromkeys([*EVIDENCE, *sorted(given)]) if name in given]
-    header = ["Passages stand", "Other settings", *(EVIDENCE.get(name, name).capitalize() for name in columns)]
+    header = ["Position", "Other settings", *(EVIDENCE.get(name, name).capitalize() for name in columns)]
     note = "The model is handed its passages. Ozaki et al. call the right one Ans1, with noise A1-O2, and noise Oth3."
     for metric in _IN_GRIDS if given else ():
         rows = _grid(
@@ -131,14 +131,20 @@ def _table(
     models: Sequence[Model],
 ) -> Table:
     """The first `named` of `header` are text. The last of those is left out if it is empty throughout."""
+    figures = range(len(header) - named)
     kept = named if any(names[-1] for _, names, _ in grid) else named - 1
     rows: list[Row] = [
-        [model.name, *names[:kept], model.closed_book(metric), *map(cells.get, range(len(header) - named))]
+        [model.name, *names[:kept], *map(_bare, [model.closed_book(metric), *map(cells.get, figures)])]
         for model, names, cells in grid
     ]
     note += f" A marked figure {_BY_TEST if metric == 'accuracy' else _BY_INTERVAL}."
+    note += " The table of accuracy and calibration has the intervals."
     columns = ["Model", *header[:kept], "Closed-book", *header[named:]]
     return Table(name, title, columns, rows, note, folded=metric == "ace" or not _many(models))
+
+
+def _bare(cell: Number | None) -> Number | None:
+    return cell and Number(cell.value, verdict=cell.verdict)
 
 
 def _context(record: Record, prefix: str) -> Row:

@@ -1,0 +1,159 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn.metrics import brier_score_loss
+from statsmodels.stats.multitest import multipletests
+
+from benchmarks.synthetic_runs import Sweep
+from ragunc.reporting import calibration
+from ragunc.reporting.blocks import Note, Table
+from ragunc.reporting.comparisons import Change, Trial, compare
+from ragunc.reporting.findings import retrieval_findings
+from ragunc.reporting.records import Record
+from ragunc.reporting.savings import gate_findings, thriftiest
+from ragunc.reporting.wording import question_sets
+from ragunc.results.folder import write_table
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    sweep = Sweep(tmp_path_factory.mktemp("findings"), n=400)
+    return {
+        "helps": sweep.calibration(retriever="medcpt", top_k=1, max_length=256, gain=0.2),
+        "idle": sweep.calibration(top_k=15, gain=0),
+        "harms": sweep.calibration(retriever="noise", position="after_choices", gain=-0.2, overconfidence=0.4),
+        "skilled": sweep.gated(skill=2),
+        "blind": sweep.gated(ue="sar", skill=0),
+        "eager": sweep.pipeline(name="ircot"),
+        "always": sweep.pipeline(name="always"),
+    }
+
+
+def told(records, tell=retrieval_findings):
+    tests = compare(records)
+    return tell(tests.effects if tell is retrieval_findings else tests.trials, question_sets(records))
+
+
+def exact_p(new, old):
+    gained, lost = int((new & ~old).sum()), int((old & ~new).sum())
+    return stats.binomtest(gained, gained + lost).pvalue if gained + lost else 1
+
+
+def test_every_p_value_is_scipys_and_holm_spans_the_sweep(runs):
+    tests, expected = compare(list(runs.values())), []
+    # Four adaptive runs hold the same two references, which count once.
+    assert (len(tests.effects), len(tests.trials)) == (4, 3)
+    for effect in tests.effects:
+        rows = effect.record.table("predictions")
+        expected.append(exact_p(rows["correct" if effect.brier else "always_correct"], rows["never_correct"]))
+        if effect.brier:
+            truth = np.eye(4)[rows["label"]]
+            new, old = (((np.stack(rows[name]) - truth) ** 2).sum(axis=1) for name in ("probs", "never_probs"))
+            expected.append(stats.ttest_rel(new, old).pvalue)
+            assert effect.brier.after == pytest.approx(brier_score_loss(rows["label"], np.stack(rows["probs"])))
+    for trial in tests.trials:
+        rows = trial.record.table("predictions")
+        expected.append(exact_p(rows["correct"], rows["always_correct"]))
+    assert [change.p for change in tests.changes] == pytest.approx(expected, rel=1e-8, abs=0)
+    adjusted = multipletests(expected, method="holm")[1]
+    assert [change.p_holm for change in tests.changes] == pytest.approx(adjusted, rel=1e-8, abs=0)
+
+
+def test_partial_credit_is_tested_as_given(tmp_path):
+    record = Sweep(tmp_path, n=30).evaluate(skill=None)
+    never, always = np.tile([0.5, 0.5, 0], 10), np.tile([1, 0.5, 0], 10)
+    grades = {"grade": list(never), "never_grade": list(never), "always_grade": list(always)}
+    write_table(record.path, "predictions", record.columns("predictions") | grades)
+    [effect] = compare([record]).effects
+    assert effect.accuracy.p == pytest.approx(stats.ttest_rel(always, never).pvalue)
+    assert (effect.fixed, effect.broke, effect.accuracy.after) == (10, 0, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "words"),
+    [
+        ("helps", "better", "raised accuracy from"),
+        ("idle", "within noise", "no detectable difference to accuracy at n = 400"),
+        ("harms", "worse", "lowered accuracy from"),
+    ],
+)
+def test_a_finding_tells_the_known_truth(runs, name, kind, words):
+    [finding] = told([runs[name]])
+    assert finding.kind == kind and words in finding.headline
+    assert "95% interval" in finding.details[0]
+
+
+def test_a_large_sweep_is_summed_up_and_luck_is_not_reported(tmp_path):
+    sweep = Sweep(tmp_path, n=300)
+    for top_k in range(1, 13):
+        sweep.calibration(top_k=top_k, gain=0.2 * (top_k == 7))
+    [finding] = told(sweep.records)
+    assert "raised accuracy in 1 of 12 settings." in finding.headline and "top 7" in finding.details[0]
+    lucky = Change(0.5, 0.6, 0.02, 0.18, p=0.01, p_holm=0.2)
+    assert lucky.verdict is None and lucky.cell.verdict is None
+
+
+def test_the_thriftiest_gate_is_named_with_the_loss_that_remains_possible(runs):
+    assert runs["blind"].metrics["delta_always_accuracy_hi"] < 0
+    [finding] = told([runs["skilled"], runs["blind"], runs["eager"]], gate_findings)
+    metrics = runs["skilled"].metrics
+    assert "the mean_entropy gate (logreg) saves the most" in finding.headline
+    assert f"{1 - metrics['rc']:.0%} fewer" in finding.headline
+    assert f"up to {-100 * metrics['delta_always_accuracy_lo']:.1f} points is not ruled out" in finding.headline
+    assert "picked from 3 runs" in " ".join(finding.details)
+    assert "no method saved retrievals without" in told([runs["blind"]], gate_findings)[0].headline
+    assert "nothing was saved" in told([runs["eager"]], gate_findings)[0].headline
+
+
+def test_the_correction_makes_no_gate_look_safe(runs):
+    def trial(rc, p):
+        record = Record(runs["blind"].path, runs["blind"].info, {}, {"rc": rc})
+        return Trial(record, Change(0.6, 0.57, -0.07, 0.001, p, p_holm=1), None)
+
+    safe, idle = trial(0.8, p=0.06), trial(0, p=0.06)
+    assert thriftiest([trial(0.3, p=0.04), trial(0.9, p=0.5), safe, idle]) is safe
+    assert thriftiest([idle]) is idle
+
+
+def blocks_of(records):
+    sections = calibration.sections(records, compare(records).effects, question_sets(records))
+    return [block for section in sections for block in section.blocks]
+
+
+def tables_of(records):
+    return {block.name: block for block in blocks_of(records) if isinstance(block, Table)}
+
+
+def test_each_figure_stands_in_its_own_cell_of_the_papers_grids(runs):
+    tables = tables_of(list(runs.values()))
+    grid, helps, idle = tables["retrievers_accuracy_medqa"], runs["helps"].metrics, runs["idle"].metrics
+    assert grid.header == ["Model", "Retriever", "Corpus", "Closed-book", "Top 1, length 256", "Top 15, length 256"]
+    cells = {row[1]: [cell and (cell.value, cell.verdict) for cell in row[3:]] for row in grid.rows}
+    closed = (helps["never_accuracy"], None)
+    assert cells == {
+        "bm25": [closed, None, (idle["accuracy"], None)],
+        "medcpt": [closed, (helps["accuracy"], "better"), None],
+    }
+    [[_, position, _, noise]] = tables["evidence_ece_medqa"].rows
+    assert (position, noise.value, noise.verdict) == ("after the options", runs["harms"].metrics["ece"], "worse")
+    repairs = tables["recalibration_medqa"]
+    closed_book, first = (dict(zip(repairs.header, row, strict=True)) for row in repairs.rows[:2])
+    assert closed_book["ECE, recalibrated"].value == helps["never_recalibrated_ece"]
+    assert first["Coverage"].value == idle["conformal_coverage"]
+
+
+def test_a_run_is_set_against_its_own_closed_book_answers(tmp_path):
+    usual = Sweep(tmp_path, n=40).calibration()
+    other = Sweep(tmp_path, n=40).calibration(top_k=1, config={"model.chat_template": True})
+    other.metrics["never_ece"] += 0.01
+    rows = tables_of([usual, other])["retrievers_ece_medqa"].rows
+    assert {row[0].partition(" ")[2]: row[3].value for row in rows} == {
+        "(model.chat_template=false)": usual.metrics["never_ece"],
+        "(model.chat_template=true)": other.metrics["never_ece"],
+    }
+
+
+def test_a_table_that_lacks_its_runs_names_their_command(runs):
+    [note] = [block for block in blocks_of([runs["helps"]]) if isinstance(block, Note) and block.command]
+    assert "retriever=gold,gold_noise,noise position=" in note.command
+    assert note.command.endswith(f"output_dir={runs['helps'].path.parent.parent}")

@@ -1,0 +1,119 @@
+import json
+import shutil
+
+import pytest
+
+from benchmarks.synthetic_runs import Sweep
+from ragunc.errors import UserError
+from ragunc.reporting import inventory
+from ragunc.reporting.loading import load_runs
+from ragunc.reporting.records import Record
+from ragunc.reporting.wording import question_sets, run_name
+from ragunc.results.folder import write_table
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    return Sweep(tmp_path, n=12)
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def rewritten(record, **changes):
+    columns = record.columns("predictions")
+    write_table(
+        record.path, "predictions", {k: changes.get(k, changes.get("all", list))(v) for k, v in columns.items()}
+    )
+    return Record(record.path, record.info, record.config, record.metrics)
+
+
+DAMAGE = {
+    "no run.json": lambda folder: (folder / "run.json").unlink(),
+    "torn run.json": lambda folder: (folder / "run.json").write_text('{"format_version": 1, "sta'),
+    "a list for run.json": lambda folder: (folder / "run.json").write_text("[]"),
+    "no labels": lambda folder: edit(folder / "run.json", labels=None),
+    "empty config": lambda folder: (folder / "config.yaml").write_text(""),
+    "torn config": lambda folder: (folder / "config.yaml").write_text("a: [1"),
+    "text for a metric": lambda folder: edit(folder / "metrics.json", f1="high"),
+    "another run's metrics": lambda folder: edit(folder / "metrics.json", accuracy=0.123),
+    "no predictions": lambda folder: (folder / "predictions.parquet").unlink(),
+    "torn predictions": lambda folder: (folder / "predictions.parquet").write_bytes(b"PAR1"),
+    "torn outcomes": lambda folder: (folder / "outcomes.parquet").write_bytes(b""),
+}
+
+
+def test_every_folder_is_either_read_or_listed(sweep, tmp_path):
+    whole, failed = sweep.gated(), sweep.failed("Out of memory.")
+    for name, damage in (DAMAGE | {"newer": lambda folder: edit(folder / "run.json", format_version=2)}).items():
+        damage(shutil.copytree(whole.path, whole.path.with_name(name)))
+    (tmp_path / "runs" / ".being-written.draft").mkdir()
+    runs = load_runs(tmp_path)
+    assert [record.path for record in runs.records] == [whole.path]
+    reasons = {each.folder: each.reason for each in runs.set_aside}
+    assert reasons == dict.fromkeys(DAMAGE, "damaged") | {"newer": "too new", failed.name: "failed"}
+    [finding] = inventory.cautions(runs, question_sets(runs.records))
+    assert "11 runs could not be read" in finding.headline and "1 run failed" in finding.headline
+
+
+def test_a_rerun_supersedes_the_same_commands_run_and_its_failure(sweep, tmp_path):
+    new = sweep.calibration(retriever="none", version=2, config={"device": "cuda", "ue.name": "sar"})
+    old, failure = sweep.calibration(retriever="none"), sweep.failed(model=new.labels["model"])
+    runs = load_runs(tmp_path)
+    assert [(record.path, record.variant) for record in runs.records] == [(new.path, "")]
+    assert {(each.folder, each.reason) for each in runs.set_aside} == {
+        (old.path.name, "superseded"),
+        (failure.name, "superseded"),
+    }
+    assert new.path.name in runs.set_aside[0].detail
+
+
+def test_a_later_failure_hides_no_earlier_result(sweep, tmp_path):
+    kept = sweep.calibration(retriever="none")
+    sweep.calibration(retriever="none", version=2, info={"status": "failed", "error": "Killed."})
+    runs = load_runs(tmp_path)
+    assert [record.path for record in runs.records] == [kept.path]
+    assert [(each.reason, each.detail) for each in runs.set_aside] == [("failed", "Killed.")]
+
+
+def test_runs_with_the_same_labels_are_told_apart_by_their_keys(sweep, tmp_path):
+    for k1 in (1.5, 0.9):
+        sweep.calibration(config={"retriever.k1": k1})
+    sweep.calibration(top_k=1)
+    sweep.calibration(retriever="gold")
+    for ending in ("briefly.", "in full."):
+        sweep.gated(config={"prompt.instruction": f"{'Answer the question. ' * 3}Do so {ending}"})
+    runs = load_runs(tmp_path)
+    assert not runs.set_aside and len({run_name(record) for record in runs.records}) == 6
+    variants = sorted(record.variant for record in runs.records if record.study == "calibration")
+    assert variants == ["", "retriever.k1=0.9", "retriever.k1=1.5", "retriever.k1=1.5"]
+
+
+def test_another_limit_is_kept_apart_and_the_page_says_why(sweep, tmp_path):
+    sweep.calibration()
+    Sweep(tmp_path, n=20).calibration()
+    runs = load_runs(tmp_path)
+    sets = question_sets(runs.records)
+    assert list(sets.values()) == ["medqa (n = 20)", "medqa (n = 12)"] and not runs.set_aside
+    [finding] = inventory.cautions(runs, sets)
+    assert "limit=12" in finding.details[0] and "limit=20" in finding.details[0]
+
+
+def test_questions_are_the_same_whatever_the_study_or_order_but_not_after_an_edit(sweep):
+    gate = sweep.gated()
+    same = gate.questions
+    assert sweep.evaluate().questions == same == rewritten(gate, all=lambda cells: cells[::-1]).questions
+    reworded = rewritten(sweep.pipeline(), question=lambda texts: ["Why?", *texts[1:]])
+    rekeyed = rewritten(sweep.pipeline(name="ircot"), answers=lambda keys: [["other"], *keys[1:]])
+    assert len({same, reworded.questions, rekeyed.questions}) == 3
+    assert len(set(question_sets([gate, reworded, rekeyed]).values())) == 3
+
+
+def test_a_folder_without_runs_gets_a_remedy(sweep, tmp_path):
+    with pytest.raises(UserError, match="no runs in"):
+        load_runs(tmp_path / "typo")
+    run = sweep.calibration(retriever="none").path
+    for inside in (run, run.parent):
+        with pytest.raises(UserError, match=f"write output_dir={tmp_path}"):
+            load_runs(inside)

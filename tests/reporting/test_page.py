@@ -1,0 +1,190 @@
+"""The command from end to end, and its page in a real browser."""
+
+import gzip
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from benchmarks.synthetic_runs import Sweep
+from ragunc.cli.report import main
+from ragunc.errors import UserError
+from ragunc.reporting import adaptive, browser, page
+from ragunc.reporting.images import Image
+from ragunc.reporting.loading import load_runs
+from ragunc.reporting.wording import question_sets
+from ragunc.reporting.writing import compose, write_report
+from ragunc.results.folder import write_table
+from tests.servers import missing
+
+MARKUP = "</script><img src=x onerror=console.error(1)><b>{{ 7*7 }} & $x_1$"
+QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+QUIET += ["--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def reported(tmp_path_factory):
+    """Runs whose every text is markup, reported by the command itself."""
+    sweep = Sweep(tmp_path_factory.mktemp("with space"), n=60)
+    choices = sweep.calibration(model=f"={MARKUP}", gain=0.1, overconfidence=0.1, warnings=(MARKUP,))
+    gate = sweep.gated(skill=1)
+    sweep.failed(MARKUP)
+    for record in (choices, gate):
+        for table, column in (("predictions", "question"), ("passages", "text")):
+            columns = record.columns(table)
+            write_table(record.path, table, columns | {column: [f"{MARKUP} {name}." for name in columns["id"]]})
+    command = [sys.executable, "-X", "importtime", "-m", "ragunc.report", f'output_dir="{sweep.output_dir}"']
+    return (
+        choices,
+        gate,
+        subprocess.run(command, capture_output=True, text=True, check=True),
+        sweep.output_dir / "report",
+    )
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (program := shutil.which("chromium")):
+        missing("no chromium on PATH: install it")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+def test_the_command_writes_every_table_and_figure_without_torch(reported):
+    *_, result, folder = reported
+    assert str(folder / "index.html") in result.stdout and "1 failed" in result.stdout
+    assert not re.search(r"\| +(torch|transformers|mlflow)$", result.stderr, re.MULTILINE)
+    linked = set(re.findall(r'href="((?:tables|figures)/[^"]+)"', (folder / "index.html").read_text(encoding="utf-8")))
+    assert linked == {path.relative_to(folder).as_posix() for path in folder.glob("*/*")}
+    expected = ("tables/calibration_medqa.csv", "tables/gate_savings.tex", "figures/reliability_medqa.pdf")
+    assert {*expected, "figures/accuracy_ece_medqa.png", "tables/adaptive_answers.csv"} <= linked
+    assert f'"\'={MARKUP}"' in (folder / expected[0]).read_text(encoding="utf-8")
+
+
+def test_the_page_works_alone_in_chromium(reported, chromium, tmp_path):
+    choices, gate, _, folder = reported
+    tab, errors, requests = chromium.new_page(), [], []
+    tab.on("console", lambda message: errors.append(message.text))
+    tab.on("pageerror", lambda error: errors.append(str(error)))
+    tab.on("request", lambda request: requests.append(request.url))
+    alone = shutil.copy(folder / "index.html", tmp_path)
+    tab.goto(f"file://{alone}")
+    tab.wait_for_selector("#browser")
+    expect(tab.locator("#findings")).to_contain_text(f"with ={MARKUP}, retrieval")
+    assert tab.evaluate("[...document.images].every((image) => image.naturalWidth > 100)")
+
+    def listed(button):
+        tab.get_by_role("button", name=button).click()
+        while tab.locator("#more").is_visible():
+            tab.click("#more")
+        return [re.search(r"\$ (\S+)\.", text)[1] for text in tab.locator(".question > summary").all_text_contents()]
+
+    rows = choices.table("predictions")
+    sure = rows[~rows.correct & (rows.confidence >= 0.8)].sort_values("confidence", ascending=False)
+    assert listed("Confidently wrong") == list(sure.id) != []
+    assert listed("Broken by retrieval") == list(rows.id[~rows.correct & rows.never_correct]) != []
+    fixed = rows[rows.correct & ~rows.never_correct]
+    assert listed("Fixed by retrieval") == list(fixed.id) != []
+    tab.fill("#search", fixed.id.iloc[-1].upper())
+    expect(tab.locator(".question")).to_have_count(1)
+    expect(tab.locator(".question .passage p")).to_have_text([f"{MARKUP} {n}." for n in fixed.passage_ids.iloc[-1]])
+    expect(tab.locator(".question table")).to_contain_text(f"{fixed.confidence.iloc[-1]:.1%}")
+
+    tab.fill("#search", "")
+    tab.select_option("#set", "nq (n = 60)")
+    rows = gate.table("predictions")
+    assert listed("Wrongly skipped") == list(rows.id[~rows.correct & rows.always_correct]) != []
+    assert listed("Fixed by retrieval") == list(rows.id[rows.correct & ~rows.never_correct])
+    expect(tab.locator(".question li strong")).to_have_text(["generate", "gate", "retrieve", "generate"])
+    assert tab.locator("main b, img[src=x]").count() == 0
+    assert errors == [] and [url for url in requests if not url.startswith("data:")] == [f"file://{alone}"]
+
+
+def unpacked(data):
+    pool, runs = [], []
+    for entry in map(json.loads, gzip.decompress(data).split(b"\n")[:-1]):
+        if "run" in entry:
+            runs.append((entry["run"], []))
+        else:
+            pool += entry["new"]
+            runs[-1][1].append(entry["row"])
+    return pool, runs
+
+
+def test_a_tight_budget_keeps_some_of_every_kind_of_every_run_with_the_right_passages(tmp_path):
+    sweep = Sweep(tmp_path, n=100)
+    records = {
+        r.path.name: r for r in (sweep.calibration(), sweep.calibration(top_k=1), sweep.gated(), sweep.pipeline())
+    }
+    packed = browser.pack(sweep.records, question_sets(sweep.records), 60_000)
+    pool, runs = unpacked(packed.data)
+    assert 40_000 < len(packed.data) <= 60_000
+    assert packed.shown == sum(len(rows) for _, rows in runs) < packed.total == 400
+    for run, rows in runs:
+        stored = records[run["folder"]].columns("predictions", "question", "passage_ids")
+        assert {kind for row in rows for kind in row["kinds"]} == {k for k, count in run["counts"].items() if count}
+        for row in rows:
+            assert pool[row["question"]]["text"] == stored["question"][row["place"]]
+            assert [pool[n]["id"] for n in row["passages"]] == list(dict.fromkeys(stored["passage_ids"][row["place"]]))
+
+
+def test_damaged_passages_and_traces_cost_only_themselves(tmp_path):
+    record = Sweep(tmp_path, n=10).pipeline(name="always")
+    (record.path / "passages.parquet").write_bytes(b"")
+    traces = record.path / "traces.jsonl"
+    traces.write_text("".join(traces.read_text().splitlines(keepends=True)[1:]))
+    pool, [(_, rows)] = unpacked(browser.pack([record], question_sets([record]), 10**6).data)
+    assert len(rows) == 10 and not any("steps" in row for row in rows)
+    assert list(pool[rows[0]["passages"][0]]) == ["id"]
+
+
+def test_the_page_keeps_to_its_limit_and_says_what_it_leaves_out(reported, monkeypatch):
+    monkeypatch.setattr(page, "MOST_BYTES", 110_000)
+    monkeypatch.setattr(page, "MOST_FIGURE_BYTES", 1000)
+    contents = compose(load_runs(reported[-1].parent), {})
+    contents.evidence.blocks[1].rows.extend(contents.evidence.blocks[1].rows * 500)
+    html = page.render(contents, {"reliability_medqa": Image(os.urandom(200_000), 1, 1)})
+    assert len(html) <= 110_000
+    for words in (b"of the runs' 120 answers", b"The CSV has all 1,002", b"as figures/reliability_medqa.png"):
+        assert words in html
+
+
+def test_a_second_report_replaces_its_own_files_and_no_others(tmp_path):
+    failed, folder = Sweep(tmp_path).failed(), tmp_path / "report"
+    folder.mkdir()
+    (folder / "index.html").write_text("mine")
+    with pytest.raises(UserError, match="is in the way"):
+        write_report(tmp_path)
+    (folder / "index.html").unlink()
+    assert "1 run failed" in write_report(tmp_path).page.read_text(encoding="utf-8")
+    (folder / "tables" / "notes.tex").write_text("mine")
+    shutil.rmtree(failed)
+    Sweep(tmp_path, n=5).evaluate(skill=None)
+    assert not write_report(tmp_path).faults
+    assert (folder / "tables" / "notes.tex").read_text() == "mine"
+    assert not (folder / "tables" / "runs_set_aside.csv").exists()
+
+
+def test_a_part_that_breaks_is_named_and_the_rest_is_written(tmp_path, monkeypatch):
+    Sweep(tmp_path).failed()
+    monkeypatch.setattr(adaptive, "sections", lambda records: 1 / 0)
+    monkeypatch.setattr(sys, "argv", ["report", f"output_dir={tmp_path}"])
+    with pytest.raises(UserError, match=r"lacks 1 part.*Adaptive retrieval"):
+        main()
+    assert "could not be made" in (tmp_path / "report" / "index.html").read_text(encoding="utf-8")
+    assert "ZeroDivisionError" in (tmp_path / "report" / "faults.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    ("argument", "remedy"),
+    [("outputs", "write output_dir=outputs"), ("limit=3", "only output_dir=DIR"), ("output_dir=", "is empty")],
+)
+def test_a_wrong_argument_gets_its_remedy(argument, remedy, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["report", argument])
+    with pytest.raises(UserError, match=remedy):
+        main()
