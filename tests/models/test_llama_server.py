@@ -65,10 +65,11 @@ def test_samples_differ_by_index_and_repeat_by_seed(served, ask):
 
 
 def test_passages_are_cut_to_the_servers_window(served, ask):
-    passage = Part(" ".join(["word"] * 3 * WINDOW), "\n", cut_order=0, divisible=True)
-    [reply] = ask(served(), [Generate(Prompt((passage, *CAPITAL.prompt.parts)), 1)])
-    assert 0.85 * WINDOW < reply.prompt_tokens < WINDOW
-    assert reply.prompt_tokens + reply.cut_tokens == pytest.approx(3 * WINDOW, rel=0.1)
+    kept, lost = Part("Paris is a city.", "\n", cut_order=1), Part("word " * WINDOW, "\n", cut_order=0)
+    prompts = Prompt((kept, lost, *CAPITAL.prompt.parts)), Prompt((kept, *CAPITAL.prompt.parts))
+    cut, short = ask(served(), [Generate(prompt, 1) for prompt in prompts])
+    assert (cut.prompt_tokens, short.cut_tokens) == (short.prompt_tokens, 0)
+    assert cut.cut_tokens == pytest.approx(WINDOW, rel=0.4)
 
 
 def test_a_control_token_in_a_users_text_stays_text(served, ask):
