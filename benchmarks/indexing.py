@@ -2,7 +2,7 @@
 
     python benchmarks/indexing.py [PASSAGES ...]
 
-Each size runs in a process of its own, under TMPDIR, where 2,000,000 passages take 3.5 GB until it ends. The exit
+Each size runs in a process of its own, under TMPDIR, where 2,000,000 passages take over 3 GB until it ends. The exit
 status is 1 if memory passes 1.5 GB, or if the time per passage grows by half from the smallest corpus to the largest.
 """
 
@@ -68,7 +68,7 @@ def measure(corpus: Path, passages: int, queries: list[str]) -> Measured:
     retriever = open_retriever(
         TantivyConfig(name="tantivy"),
         corpus=CorpusConfig(name="file", path=corpus),
-        chunk=ChunkConfig(size=None),
+        chunk=ChunkConfig(size=None, overlap=0),
         questions=[],
         seed=0,
         device="cpu",
