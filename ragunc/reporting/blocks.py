@@ -70,6 +70,6 @@ class Section:
 class Finding:
     """What the page opens with: a sentence that can be read alone, and the figures behind it."""
 
-    kind: Literal["better", "worse", "mixed", "within noise", "saving", "no saving", "caution"]
+    kind: Literal["better", "worse", "mixed", "within noise", "saving", "no saving", "unclear", "caution"]
     headline: str
     details: Sequence[str] = ()

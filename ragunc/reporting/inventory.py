@@ -9,7 +9,7 @@ from ragunc.reporting.loading import Runs
 from ragunc.reporting.records import Record
 from ragunc.reporting.wording import counted, dataset_name, grouped, listed, natural_order, run_name
 
-MOST_DETAILS = 4
+MOST_DETAILS = 3
 LONGEST_ERROR = 400
 
 
@@ -27,9 +27,9 @@ def cautions(runs: Runs, sets: Mapping[str, str]) -> Iterator[Finding]:
         kinds = grouped(raised, lambda pair: re.sub(r"\d[\d,.]*", "", pair[1]))
         details = []
         for (record, text), *more in sorted(kinds.values(), key=len, reverse=True):
-            others = len({each for each, _ in more} - {record})
-            also = f"; likewise {counted(others, 'other run')}" if others else ""
-            details.append(f"{_cut(text)} ({sets[record.questions]} · {run_name(record)}{also})")
+            count = len({record, *(each for each, _ in more)})
+            which = f"{count:,} runs, such as one on" if count > 1 else f"{run_name(record)}, on"
+            details.append(f"{which} {sets[record.questions]}: “{_cut(text)}”")
         headline = f"{len(alarmed):,} of {counted(len(runs.records), 'run')} raised alarms that bear on their figures."
         yield Finding("caution", headline, _first(details))
     if splits := list(_splits(runs.records, sets)):
@@ -89,7 +89,7 @@ def _splits(records: Sequence[Record], sets: Mapping[str, str]) -> Iterator[str]
 
 def _first(details: Sequence[str]) -> list[str]:
     more = len(details) - MOST_DETAILS
-    return [*details[:MOST_DETAILS], *([f"And {more:,} more: see Runs, below."] if more > 0 else [])]
+    return [*details[:MOST_DETAILS], *([f"And {more:,} more: see the section Runs."] if more > 0 else [])]
 
 
 def _cut(text: str) -> str:

@@ -1,5 +1,6 @@
 """A table as LaTeX, whose text is never read as a command."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -7,7 +8,7 @@ from collections.abc import Sequence
 from ragunc.reporting.blocks import Number, Table
 from ragunc.reporting.wording import shown, text_columns
 
-MOST_ROWS_ON_A_PAGE = 40
+LINES_ON_A_PAGE = 40
 LONGEST_UNWRAPPED = 45
 
 _SYMBOLS = {
@@ -34,30 +35,33 @@ _MARKS = {"better": "$^{+}$", "worse": "$^{-}$", None: ""}
 
 
 def as_latex(table: Table) -> str:
-    texts = text_columns(table)
+    """A wide table is scaled to the line. So a long one is cut into a float for each page, as longtable can't scale."""
     widths = [
-        max((len(cell) for cell in column if isinstance(cell, str)), default=0)
-        for column in zip(*table.rows, strict=True)
+        max((len(cell) for row in table.rows if isinstance(cell := row[column], str)), default=0)
+        for column in range(len(table.header))
     ]
-    wrapped = {column for column, width in enumerate(widths) if width > LONGEST_UNWRAPPED}
-    columns = "".join("p{5cm}" if column in wrapped else "l" if text else "r" for column, text in enumerate(texts))
-    head = [r"\toprule", _row(table.header), r"\midrule"]
-    body = [*map(_row, table.rows), r"\bottomrule"]
+    columns = "".join(
+        "p{7cm}" if width > LONGEST_UNWRAPPED else "l" if text else "r"
+        for width, text in zip(widths, text_columns(table), strict=True)
+    )
+    per_page = max(LINES_ON_A_PAGE // max(math.ceil(max(widths) / LONGEST_UNWRAPPED), 1), 1)
+    lines = ["% Needs the packages booktabs and graphicx. Text in other scripts than Latin needs LuaLaTeX."]
+    for start in range(0, len(table.rows) or 1, per_page):
+        if start:
+            lines += [r"\clearpage", r"\addtocounter{table}{-1}"]
+        lines += [r"\begin{table}", r"\centering\small", r"\caption[]{Continued.}" if start else _caption(table)]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", _row(table.header), r"\midrule"]
+        lines += [*map(_row, table.rows[start : start + per_page]), r"\bottomrule", r"\end{tabular}}", r"\end{table}"]
+    return "\n".join([*lines, ""])
+
+
+def _caption(table: Table) -> str:
     marks = any(isinstance(cell, Number) and cell.verdict for row in table.rows for cell in row)
     title = table.title if table.title.endswith(("?", ".")) else f"{table.title}."
     legend = " $^{+}$ marks better and $^{-}$ worse." if marks else ""
     label = re.sub(r"[^\w.-]", "_", table.name, flags=re.ASCII)
-    caption = rf"\caption{{{escaped(f'{title} {table.note}'.strip())}{legend}}}\label{{tab:{label}}}"
-    if len(table.rows) > MOST_ROWS_ON_A_PAGE:
-        needs = "booktabs and longtable"
-        lines = [r"{\scriptsize\setlength{\tabcolsep}{3pt}", rf"\begin{{longtable}}{{{columns}}}", rf"{caption}\\"]
-        lines += [*head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}}"]
-    else:
-        needs = "booktabs and graphicx"
-        lines = [r"\begin{table}", r"\centering\small", caption]
-        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", *head, *body, r"\end{tabular}}", r"\end{table}"]
-    return "\n".join([f"% Needs the packages {needs}. Text in other scripts than Latin needs LuaLaTeX.", *lines, ""])
+    return rf"\caption{{{escaped(f'{title} {table.note}'.strip())}{legend}}}\label{{tab:{label}}}"
 
 
 def escaped(text: str) -> str:

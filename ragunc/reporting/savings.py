@@ -1,6 +1,7 @@
 """Which gate saves the most retrievals at no measurable loss, and how much loss that still leaves possible."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from ragunc.metrics.significance import ALPHA
 from ragunc.reporting.blocks import Finding, Number, Table
@@ -9,19 +10,22 @@ from ragunc.reporting.findings import in_points, p_cells, stated
 from ragunc.reporting.summary import direction
 from ragunc.reporting.wording import answerer, counted, grouped, joined, policy, retrieval
 
+WIDEST_CLEAR_LOSS = 0.1
+"""Where a larger loss remains possible, finding none says more about the sample's size than about the gate."""
+
 
 def gate_findings(trials: Sequence[Trial], sets: Mapping[str, str]) -> list[Finding]:
     rivals = grouped(trials, lambda t: (sets[t.record.questions], answerer(t.record), retrieval(t.record)))
     # The model and the retriever are named only where they tell findings apart.
     plain = len({key[1:] for key in rivals}) == 1
     return [
-        _finding(f"On {questions}" + ("" if plain else f" with {joined(model, search)}"), group)
+        _finding(f"On {questions}" + ("" if plain else f" with {model}" + (f" ({search})" if search else "")), group)
         for (questions, model, search), group in sorted(rivals.items())
     ]
 
 
 def thriftiest(trials: Sequence[Trial]) -> Trial | None:
-    """A gate that never retrieves is only the closed-book model, so it counts only if there is no other."""
+    """A method that never retrieves is only the closed-book model, so it counts only if there is no other."""
     safe = [trial for trial in trials if trial.saved > 0 and not trial.accuracy.measurable_loss]
     return max(safe, key=lambda trial: (trial.saved < 1, trial.saved, trial.accuracy.difference), default=None)
 
@@ -57,7 +61,11 @@ def _finding(where: str, trials: Sequence[Trial]) -> Finding:
     if not savers:
         which = f"{_subject(trials[0])} searched" if len(trials) == 1 else f"all {len(trials):,} methods searched"
         headline = f"{where}, nothing was saved: {which} at least as often as always retrieving."
-        return Finding("no saving", headline, gains)
+        top = max(trials, key=lambda trial: trial.accuracy.difference)
+        details = gains or [
+            f"{'The most accurate is ' + _subject(top) + '. ' if len(trials) > 1 else ''}{_accuracy(top)}"
+        ]
+        return Finding("no saving", headline, details)
     if (best := thriftiest(savers)) is None:
         mildest = max(savers, key=lambda trial: trial.accuracy.difference)
         detail = (
@@ -68,8 +76,15 @@ def _finding(where: str, trials: Sequence[Trial]) -> Finding:
     low, saving = best.accuracy.low, "the most retrievals" if len(trials) > 1 else "retrievals"
     headline = f"{where}, {_subject(best)} saves {saving} at no measurable loss: {_share(best.saved)} fewer."
     if low is not None and low < 0:
-        headline += f" A loss of up to {-100 * low:.1f} points is not ruled out."
-    return Finding("saving", headline, [*_cautions(best, trials), *gains])
+        headline += f" A loss of up to {-100 * low:.1f} points is not ruled out"
+        headline += ", so it takes more questions to tell." if low < -WIDEST_CLEAR_LOSS else "."
+    kind: Literal["unclear", "saving"] = "unclear" if (low or 0) < -WIDEST_CLEAR_LOSS else "saving"
+    return Finding(kind, headline, [_accuracy(best), *_cautions(best, trials), *gains])
+
+
+def _accuracy(trial: Trial) -> str:
+    change = trial.accuracy
+    return f"Accuracy is {change.after:.1%}, against {change.before:.1%} when always retrieving: {in_points(change)}."
 
 
 def _share(saved: float) -> str:
@@ -86,13 +101,11 @@ def _gains(trials: Sequence[Trial]) -> Iterator[str]:
 
 
 def _cautions(best: Trial, trials: Sequence[Trial]) -> Iterator[str]:
-    change, metrics = best.accuracy, best.record.metrics
-    yield f"Accuracy is {change.after:.1%}, against {change.before:.1%} when always retrieving: {in_points(change)}."
-    context = []
+    metrics, context = best.record.metrics, []
     if best.saved < 1 and (idle := sum(t.saved == 1 and not t.accuracy.measurable_loss for t in trials)):
         context.append(f"That leaves aside {counted(idle, 'run')} that never retrieved.")
     if best.saved == 1:
-        context.append("It never retrieved, so it is simply the closed-book model.")
+        context.append("It never retrieved.")
     elif metrics.get("random_accuracy") is not None:
         standing = {1: "beats", 0: "is within noise of", -1: "is below"}[direction(metrics, "delta_random_accuracy")]
         context.append(f"It {standing} skipping as many questions at random ({metrics['random_accuracy']:.1%}).")

@@ -53,9 +53,14 @@ def shown(cell: Number) -> tuple[str, str]:
     return rounded(cell.value, cell.digits, cell.signed), "" if "n/a" in ends else f"[{ends[0]}, {ends[1]}]"
 
 
+def source_name(record: Record, group: str) -> str:
+    """Of its `dataset` or its `corpus`. A user's own goes by its file's name."""
+    path = record.config.get(group, {}).get("path")
+    return PurePath(path).name if record.labels[group] == "file" and path else record.labels[group]
+
+
 def dataset_name(record: Record) -> str:
-    path = record.config.get("dataset", {}).get("path")
-    return PurePath(path).name if record.labels["dataset"] == "file" and path else record.labels["dataset"]
+    return source_name(record, "dataset")
 
 
 def question_sets(records: Sequence[Record]) -> dict[str, str]:
@@ -87,7 +92,7 @@ def retrieval(record: Record) -> str:
         words = ["closed-book"]
     else:
         source = EVIDENCE.get(labels.get("retriever", ""), labels.get("retriever", ""))
-        words = [f"{source} over {labels['corpus']}" if "corpus" in labels else source]
+        words = [f"{source} over {source_name(record, 'corpus')}" if "corpus" in labels else source]
         words += [f"top {labels['top_k']}"] if "top_k" in labels else []
         words += [f"length {labels['max_length']}"] if "max_length" in labels else []
         if "position" in labels and ("corpus" not in labels or labels["position"] != "pre_question"):
@@ -103,11 +108,11 @@ def other_labels(record: Record) -> list[str]:
 def policy(record: Record) -> str:
     """What decides when to retrieve. Empty if nothing does."""
     labels = record.labels
+    name = labels.get("pipeline", "")
     if "classifier" in labels:
-        return f"{labels.get('ue') or labels.get('scores')} gate ({labels['classifier']})"
-    name = {"never": "never retrieve", "always": "always retrieve"}.get(
-        pipeline := labels.get("pipeline", ""), pipeline
-    )
+        kind = "gate" if name in ("", "gated") else name
+        return f"{labels.get('ue') or labels.get('scores')} {kind} ({labels['classifier']})"
+    name = {"never": "never retrieve", "always": "always retrieve"}.get(name, name)
     name += f" fitted on {labels['fit_on']}" if "fit_on" in labels else ""
     return name + (f" with {labels['verifier']}" if "verifier" in labels else "")
 

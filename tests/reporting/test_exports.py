@@ -53,8 +53,9 @@ def test_latex_rounds_marks_and_breaks_long_tables():
     assert (
         r"{[}a{]}\_1 $\geq$ $\mu$ & $-$0.031$^{-}$ {\tiny {[}$-$0.050, +0.000{]}} & \textless{}0.001 & -- \\" in short
     )
-    assert r"\caption{50\% sure." in short and "longtable" not in short
-    assert r"\begin{longtable}{lrrl}" in as_latex(Table("t", "T", list("ABCD"), [row] * 50))
+    assert r"\caption{50\% sure." in short and "Continued" not in short
+    long = as_latex(Table("t", "T", list("ABCD"), [row] * 90))
+    assert (long.count(r"\begin{tabular}{lrrl}"), long.count("& -- "), long.count(r"\label")) == (3, 90, 1)
 
 
 def test_a_name_in_a_figure_is_no_formula_and_a_log_axis_is_still_readable(tmp_path):

@@ -105,6 +105,11 @@ def test_the_thriftiest_gate_is_named_with_the_loss_that_remains_possible(runs):
     assert "nothing was saved" in told([runs["eager"]], gate_findings)[0].headline
 
 
+def test_a_handful_of_questions_is_not_passed_off_as_a_safe_gate(tmp_path):
+    [finding] = told([Sweep(tmp_path, n=12).gated(skill=2)], gate_findings)
+    assert finding.kind == "unclear" and "takes more questions" in finding.headline
+
+
 def test_the_correction_makes_no_gate_look_safe(runs):
     def trial(rc, p):
         record = Record(runs["blind"].path, runs["blind"].info, {}, {"rc": rc})

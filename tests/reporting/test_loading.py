@@ -90,6 +90,12 @@ def test_runs_with_the_same_labels_are_told_apart_by_their_keys(sweep, tmp_path)
     assert variants == ["", "retriever.k1=0.9", "retriever.k1=1.5", "retriever.k1=1.5"]
 
 
+def test_an_arbiter_is_not_named_as_the_gate_that_it_builds_on(sweep):
+    gate = sweep.gated()
+    arbiter = Record(gate.path, gate.info | {"labels": gate.labels | {"pipeline": "arbiter"}}, gate.config, {})
+    assert run_name(arbiter) == run_name(gate).replace(" gate ", " arbiter ") != run_name(gate)
+
+
 def test_another_limit_is_kept_apart_and_the_page_says_why(sweep, tmp_path):
     sweep.calibration()
     Sweep(tmp_path, n=20).calibration()

@@ -6,7 +6,7 @@ from ragunc.reporting.blocks import Number, Table
 from ragunc.reporting.calibration.models import Model, marked, stored
 from ragunc.reporting.comparisons import Effect
 from ragunc.reporting.records import Record
-from ragunc.reporting.wording import EVIDENCE, POSITIONS, grouped, joined, other_labels
+from ragunc.reporting.wording import EVIDENCE, POSITIONS, grouped, joined, other_labels, source_name
 
 Row = list[str | Number | None]
 
@@ -43,7 +43,7 @@ def by_retriever(models: Sequence[Model], stem: str) -> Iterator[Table]:
 
     def row_of(record: Record) -> tuple[str, ...]:
         position = POSITIONS[record.labels["position"]] if positioned else ""
-        return record.labels["retriever"], record.labels["corpus"], joined(position, _rest(record))
+        return record.labels["retriever"], source_name(record, "corpus"), joined(position, _rest(record))
 
     def column_of(record: Record) -> list[tuple[str, str]]:
         labels = record.labels
