@@ -3,6 +3,7 @@
 # Each is first downloaded and indexed, so that its jobs need no network. It waits for its jobs, so run it under tmux or
 # nohup. The same command again submits only what is missing.
 set -uo pipefail
+trap 'exit 130' INT
 python="${PYTHON:-$(dirname "$0")/../.venv/bin/python}"
 experiments="${1:?name an experiment, such as ozaki_rq2}"
 shift

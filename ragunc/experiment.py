@@ -18,7 +18,7 @@ from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
 from ragunc.files import digest, lock, needing_space, publishing, slug, write_json, write_text
 from ragunc.results import tracking
-from ragunc.results.folder import Run, is_complete, write_config, write_info, write_table, write_traces
+from ragunc.results.folder import Run, is_complete, runs_under, write_config, write_info, write_table, write_traces
 from ragunc.studies.sharing import model_work
 from ragunc.studies.study import Findings, Study
 
@@ -76,9 +76,13 @@ class Plan:
         }
         write_info(folder, info)
 
+    def note_rerun(self) -> None:
+        write_info(self.run.path, {**self.run.info, "model_requests": 0, "model_seconds": 0.0})
+
     def record_failure(self, error: str, log_tail: str) -> None:
         """For a run whose process died before it could."""
         with lock(self.run.path):
+            runs_under(self.config.output_dir)  # Listing the parent has a network file system look again.
             if not is_complete(self.run):
                 with publishing(self.run.path) as draft:
                     self.describe(draft, "failed", None, warnings=[], error=error, traceback=log_tail)
@@ -101,7 +105,7 @@ class Cell:
         with needing_space(self.config.output_dir, self.config.cache_dir), lock(self.run.path):
             try:
                 if is_complete(self.run):
-                    write_info(self.run.path, {**self.run.info, "model_requests": 0, "model_seconds": 0.0})
+                    self.plan.note_rerun()
                 else:
                     self._compute(cached_only)
             except Exception:
@@ -115,16 +119,12 @@ class Cell:
         try:
             return Outcome(self.execute(**options).path)
         except Exception as error:
-            # submitit's own errors must pass, since they are how it times a job out.
-            if type(error).__module__.startswith("submitit"):
-                raise
             reason = str(error) if isinstance(error, UserError) else f"{error!r} (the traceback is in its run.json)"
             log.error("Failed: %s", reason)
             return Outcome(self.run.path, reason)
 
     def _mirror(self, on_node: bool) -> None:
-        if (self.run.path / "run.json").exists():
-            tracking.try_mirror(self.run, self.config.output_dir, self.config.tracking, on_node=on_node)
+        tracking.try_mirror(self.run, self.config.output_dir, self.config.tracking, on_node=on_node)
 
     def _compute(self, cached_only: bool) -> None:
         backends = self.study.backends

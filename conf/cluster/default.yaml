@@ -4,6 +4,7 @@ partition: null
 cpu_partition: null
 account: null
 qos: null
+cpu_qos: null
 constraint: null
 gpu_type: null
 cpus: 4

@@ -8,16 +8,18 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ValueType
 from omegaconf import OmegaConf
 
 from ragunc.cli.compose import key_of, to_config
 from ragunc.cluster.config import ClusterConfig
 from ragunc.config import RunConfig
 from ragunc.errors import Incompatible, UserError
+from ragunc.progress import progress
 from ragunc.settings import validated
 
 if TYPE_CHECKING:
-    from ragunc.cluster.queues import Queue
+    from ragunc.cluster.queue import Queue
     from ragunc.experiment import Cell
 
 log = logging.getLogger(__name__)
@@ -50,7 +52,8 @@ class Grid:
         target = self.sweeper.config.hydra.launcher._target_ if self.sweeper else ""
         if "hydra_submitit_launcher" not in target:
             return None
-        from ragunc.cluster.queues import LocalQueue, SlurmQueue
+        from ragunc.cluster.local import LocalQueue
+        from ragunc.cluster.slurm import SlurmQueue
 
         master, first = self.sweeper.config, next(iter(self.configs.values()))
         cluster = validated(ClusterConfig, OmegaConf.to_container(master.cluster, resolve=True), "cluster")  # type: ignore[arg-type]
@@ -80,7 +83,8 @@ def _product(sweeper: Any, preset: Sequence[str], arguments: Sequence[str]) -> l
         elif key_of(key).partition(".")[0] == "cluster":
             raise UserError(f"A sweep goes to one cluster: give {key} one value.")
         elif override.is_discrete_sweep():
-            values = [value for value in override.sweep_string_iterator() if not value.startswith("_")]
+            globbed = override.value_type == ValueType.GLOB_CHOICE_SWEEP  # It finds the options' building blocks too.
+            values = [value for value in override.sweep_string_iterator() if not (globbed and value.startswith("_"))]
             axes[key] = [f"{key}={value}" for value in values]
         else:
             raise UserError(f"{override.input_line} is not a list of values: list them, or use range().")
@@ -100,7 +104,7 @@ def _validated(sweeper: Any, grid: list[Overrides]) -> dict[Overrides, RunConfig
 
 def _compatible(cells: Sequence[Overrides], make: Callable[[Overrides], Any]) -> Iterator[tuple[Overrides, Any]]:
     skipped = Counter[str]()
-    for cell in cells:
+    for cell in progress("checking", "cells", len(cells), cells):
         try:
             yield cell, make(cell)
         except Incompatible as error:

@@ -11,22 +11,25 @@ from ragunc.files import digest, needing_space
 from ragunc.models.config import Resources
 
 if TYPE_CHECKING:
-    from ragunc.cluster.queues import Queue
+    from ragunc.cluster.queue import Queue
 
 log = logging.getLogger(__name__)
 
 
 def prepare(grid: Grid) -> None:
     from ragunc.models.checkpoint import checkpoints_named
+    from ragunc.retrieval.search import SearchRetriever
     from ragunc.uncertainty.background import Background
 
-    queue, indexes, backgrounds, runs = grid.queue(), {}, {}, 0
+    indexes: dict[str, RunConfig | None] = {}
+    queue, backgrounds, runs = grid.queue(), {}, 0
     # Making a cell fetches its questions and its corpus, and pins its models.
     with checkpoints_named() as named:
         for _, cell in grid.cells():
             config, runs = cell.config, runs + 1
-            if config.retriever.kind != "evidence" and (retriever := cell.study.backends.get("retriever")):
-                indexes.setdefault(digest([retriever.identity, str(config.cache_dir)]), config)
+            if isinstance(retriever := cell.study.backends.get("retriever"), SearchRetriever):
+                key = digest([retriever.identity, str(config.cache_dir), getattr(config.retriever, "url", None)])
+                indexes.setdefault(key, None if retriever.is_prepared() else config)
             needs = [need for method in config.ue.methods for need in method.estimator.needs]
             if "ue" in cell.plan.labels and "background_embeddings" in needs:
                 backgrounds[config.ue.background, config.cache_dir] = Background(config.ue, config.cache_dir)
@@ -36,10 +39,11 @@ def prepare(grid: Grid) -> None:
         checkpoint.fetch()
     for background in backgrounds.values():
         background.texts()
-    if queue:
-        _build_as_jobs(queue, indexes)
+    missing = {key: config for key, config in indexes.items() if config}
+    if queue and missing:
+        _build_as_jobs(queue, missing)
     else:
-        for config in indexes.values():
+        for config in missing.values():
             _build(config)
     print(f"Ready to run offline. Runs: {runs}; models fetched: {len(checkpoints)}; indexes: {len(indexes)}.")
 
@@ -65,14 +69,17 @@ def _build_on_node(config: RunConfig, *, cached_only: bool) -> str | None:
 
 
 def _build_as_jobs(queue: "Queue", indexes: dict[str, RunConfig]) -> None:
-    from ragunc.cluster.dispatch import Dispatcher, Task
+    from ragunc.cluster.dispatch import Dispatcher, Ending, Task
 
     tasks, asked = [], queue.cluster.index_job
     for key, config in indexes.items():
         encodes = config.retriever.kind == "dense" and config.device != "cpu"
         resources = asked if encodes else Resources(**{**asked.model_dump(), "gpus": 0})
-        tasks.append(Task(_name(config), partial(_build_on_node, config), frozenset([key]), resources))
-    if failed := [ending for ending in Dispatcher(queue, tasks).endings() if ending.error]:
+        call = partial(_build_on_node, config)
+        tasks.append(Task(_name(config), call, frozenset([key]), resources, "cluster.index_job"))
+    endings: list[Ending] = []
+    Dispatcher(queue, tasks).run(endings.append)
+    if failed := [ending for ending in endings if ending.error]:
         for ending in failed:
             log.error("Failed: %s: %s", ending.task.name, ending.error)
         raise UserError(f"{len(failed)} of {len(tasks)} indexes failed. The same command builds only what is missing.")

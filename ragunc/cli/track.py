@@ -36,11 +36,7 @@ def _track(config: RunConfig) -> None:
         except PermissionError:
             raise
         except Exception as error:
-            # Only the error's type: its text may quote a URI with a password in it.
-            raise UserError(
-                f"MLflow at {shown} did not take {run.path.name} ({type(error).__name__}): check tracking.uri and the "
-                "server, and run this again."
-            ) from error
+            raise UserError(f"MLflow at {shown} did not take the runs. {tracking.cause(error)}") from error
     print(f"Runs mirrored into {shown}: {added}. Already there: {len(runs) - added - unreadable}.")
     if unreadable:
         raise UserError(f"{unreadable} of {len(runs)} run folders could not be read: see above.")

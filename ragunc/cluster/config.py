@@ -1,6 +1,6 @@
 """The `cluster` group. It decides where runs are made and never what they find, so no run folder records it."""
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt, StrictBool
 
 from ragunc.models.config import Resources
 from ragunc.settings import Settings
@@ -19,6 +19,7 @@ class ClusterConfig(Settings):
     cpu_partition: str | None = None
     account: str | None = None
     qos: str | None = None
+    cpu_qos: str | None = None
     constraint: str | None = None
     gpu_type: str | None = None
     cpus: PositiveInt = 4
@@ -27,6 +28,6 @@ class ClusterConfig(Settings):
     requeues: NonNegativeInt = 3
     offline: bool = False
     setup: tuple[str, ...] = ()
-    sbatch: dict[str, bool | str] = Field(default_factory=dict)
+    sbatch: dict[str, StrictBool | str] = Field(default_factory=dict)
     cpu_job: CpuJob = CpuJob()
     index_job: Resources = Resources(gpus=1, memory_gb=64, minutes=720)

@@ -3,19 +3,24 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from submitit.core.utils import pickle_load
+
 from ragunc.cluster.job import Job
 from ragunc.cluster.order import Order
-from ragunc.cluster.queues import Queue
+from ragunc.cluster.queue import Busy, Queue
 from ragunc.errors import UserError
 from ragunc.experiment import NeedsModel
 from ragunc.models.config import Resources
 
 log = logging.getLogger(__name__)
+_RETRY_SECONDS = 60
+_RETRIES = 30
+"""In a row, while none of our own jobs is there to make room by ending."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,7 @@ class Task:
     """Runs on a node, with `cached_only`. Returns why it failed, if it did."""
     work: frozenset[str]
     resources: Resources
+    resources_key: str = "model.resources"
 
 
 @dataclass(frozen=True)
@@ -32,99 +38,113 @@ class Ending:
     task: Task
     error: str | None = None
     log_tail: str | None = None
-    """Only where the job ended without a word, so that the task can't have recorded anything itself."""
+    """Only where the job was stopped, so that the task can't have recorded anything itself."""
 
 
-@dataclass(frozen=True)
-class _Submitted:
-    job: Any
+@dataclass(frozen=True, eq=False)
+class _Bundle:
+    """What one job does."""
+
     tasks: Sequence[Task]
     resources: Resources
+    cached_only: bool
 
 
 class Dispatcher:
     def __init__(self, queue: Queue, tasks: Sequence[Task], done: Iterable[str] = ()) -> None:
         self.queue, self.order = queue, Order({task: task.work for task in tasks}, done)
-        self._due: list[tuple[list[Task], bool]] = []
-        self._running: list[_Submitted] = []
+        light = queue.cluster.cpu_job
+        self._light = Resources(gpus=0, memory_gb=light.memory_gb, minutes=light.minutes)
+        self._due: list[_Bundle] = []
+        self._running: dict[_Bundle, Any] = {}
         self._refusal: UserError | None = None
+        self._array_size, self._retries, self._not_before = queue.cluster.array_limit, 0, 0.0
 
-    def endings(self) -> Iterator[Ending]:
+    def run(self, ended: Callable[[Ending], None]) -> None:
         """If SLURM refuses a submission, the jobs that it has taken are still seen through."""
+        began, checked = time.monotonic(), False
         try:
             self._submit()
-            while self._running:
-                time.sleep(0.5)
-                yield from self._collect()
+            while self._running or (self._due and not self._refusal):
+                if not checked and self.order.waiting and (objection := self.queue.objection(self._light)):
+                    log.warning("Jobs without a GPU would be refused (%s): set cluster.cpu_partition.", objection)
+                checked = True
+                time.sleep(min(10, 0.5 + (time.monotonic() - began) / 120))
+                for ending in self._collect():
+                    ended(ending)
                 self._submit()
-        except KeyboardInterrupt:
-            for submitted in self._running:
-                submitted.job.cancel(check=False)
-            raise
+        finally:
+            # Nobody would be left to wait for them, and their finished batches are cached.
+            self.queue.cancel(list(self._running.values()))
+            for pickle in self.queue.folder.rglob("*.pkl"):
+                pickle.unlink(missing_ok=True)
         if self._refusal:
             raise self._refusal
 
     def _submit(self) -> None:
-        if self._refusal:
+        if self._refusal or time.monotonic() < self._not_before:
             return
-        ready, cluster = list(self.order.ready()), self.queue.cluster
-        self._due += [([task], True) for task, needs_model in ready if needs_model]
+        ready = list(self.order.ready())
         cached = [task for task, needs_model in ready if not needs_model]
-        self._due += [(bundle, False) for bundle in _pieces(cached, cluster.cpu_job.runs)]
-
-        light = Resources(gpus=0, memory_gb=cluster.cpu_job.memory_gb, minutes=cluster.cpu_job.minutes)
-        taken, classes, later = [submitted.resources for submitted in self._running], defaultdict(list), []
-        for tasks, needs_model in self._due:
-            resources = tasks[0].resources if needs_model else light
-            if self.queue.room(taken, resources):
-                taken.append(resources)
-                classes[resources, needs_model].append(tasks)
-            else:
-                later.append((tasks, needs_model))
-        self._due = later
+        self._due += [_Bundle([task], task.resources, False) for task, needs_model in ready if needs_model]
+        self._due += [_Bundle(each, self._light, True) for each in _pieces(cached, self.queue.cluster.cpu_job.runs)]
+        taken, classes = [bundle.resources for bundle in self._running], defaultdict(list)
+        for bundle in self._due:
+            if self.queue.room(taken, bundle.resources):
+                taken.append(bundle.resources)
+                classes[bundle.resources].append(bundle)
         try:
-            for (resources, needs_model), bundles in classes.items():
-                for array in _pieces(bundles, cluster.array_limit):
-                    self._submit_array(array, resources, needs_model)
+            for resources, bundles in classes.items():
+                for array in _pieces(bundles, self._array_size):
+                    self._submit_array(array, resources)
         except UserError as refusal:
+            self._retries = 0 if self._running else self._retries + 1
+            if isinstance(refusal, Busy) and self._retries <= _RETRIES:
+                self._array_size, self._not_before = max(1, len(array) // 2), time.monotonic() + _RETRY_SECONDS
+                log.warning("%s Trying again in a minute.", refusal)
+                return
             self._refusal = refusal
             if self._running:
                 log.error("%s Waiting for the jobs that it took.", refusal)
 
-    def _submit_array(self, bundles: list[list[Task]], resources: Resources, needs_model: bool) -> None:
-        calls = [[partial(task.call, cached_only=not needs_model) for task in tasks] for tasks in bundles]
-        jobs = self.queue.submit([Job(each, self.queue.cluster.offline) for each in calls], resources)
-        self._running += [_Submitted(job, tasks, resources) for job, tasks in zip(jobs, bundles, strict=True)]
+    def _submit_array(self, array: list[_Bundle], resources: Resources) -> None:
+        calls = [[partial(task.call, cached_only=bundle.cached_only) for task in bundle.tasks] for bundle in array]
+        jobs = self.queue.submit([Job(each, self.queue.environment(resources)) for each in calls], resources)
+        self._running |= dict(zip(array, jobs, strict=True))
+        self._due = [bundle for bundle in self._due if bundle not in self._running]
         log.info(
             "Submitted %s: %s in %s, each with %s, %d GB and %d minutes",
             jobs[0].job_id.partition("_")[0],
-            _count(sum(map(len, bundles)), "task"),
+            _count(sum(map(len, calls)), "task"),
             _count(len(jobs), "job"),
             _count(resources.gpus, "GPU"),
             resources.memory_gb,
             resources.minutes,
         )
 
-    def _collect(self) -> Iterator[Ending]:
-        lost = self.queue.lost([each.job for each in self._running if not each.job.paths.result_pickle.exists()])
-        for submitted in list(self._running):
-            job = submitted.job
-            if not (job.paths.result_pickle.exists() or job.job_id in lost):
+    def _collect(self) -> list[Ending]:
+        silent = {bundle: job for bundle, job in self._running.items() if not job.paths.result_pickle.exists()}
+        lost, endings = self.queue.lost(list(silent.values())), []
+        self.queue.cancel([job for job in silent.values() if lost.get(job.job_id) == "gone"])
+        for bundle, job in list(self._running.items()):
+            if bundle in silent and job.job_id not in lost:
                 continue
-            self._running.remove(submitted)
-            results, log_tail = _results(job, len(submitted.tasks), lost.get(job.job_id))
-            for task, result in zip(submitted.tasks, results, strict=True):
+            del self._running[bundle]
+            results, log_tail = _results(job, bundle, lost.get(job.job_id))
+            if log_tail is not None and len(bundle.tasks) > 1 and lost.get(job.job_id) != "CANCELLED":
+                # One of them may have brought the job down.
+                self._due += [_Bundle([task], bundle.resources, bundle.cached_only) for task in bundle.tasks]
+                continue
+            for task, result in zip(bundle.tasks, results, strict=True):
                 if isinstance(result, NeedsModel):
                     self.order.lacked_replies(task)
-                    continue
-                (self.order.failed if result else self.order.finished)(task)
-                yield Ending(task, result, log_tail)
+                else:
+                    (self.order.failed if result else self.order.finished)(task)
+                    endings.append(Ending(task, result, log_tail))
+        return endings
 
 
-def _results(job: Any, count: int, state: str | None) -> tuple[list[Any], str | None]:
-    from submitit.core.utils import pickle_load
-
-    job.paths.submitted_pickle.unlink(missing_ok=True)
+def _results(job: Any, bundle: _Bundle, state: str | None) -> tuple[list[Any], str | None]:
     how, said = f"ended without a result ({state})", ""
     if job.paths.result_pickle.exists():
         outcome, said = pickle_load(job.paths.result_pickle)
@@ -133,8 +153,9 @@ def _results(job: Any, count: int, state: str | None) -> tuple[list[Any], str | 
         how = f"stopped ({said.strip().splitlines()[-1]})"
     elif job.paths.stdout.exists():
         said = job.paths.stdout.read_text(encoding="utf-8", errors="replace")[-4000:]
-    remedy = "if it ran out of memory or time, ask for more, as with model.resources.memory_gb"
-    return [f"job {job.job_id} {how}: see {job.paths.stdout}; {remedy}."] * count, said
+    key = "cluster.cpu_job" if bundle.cached_only else bundle.tasks[0].resources_key
+    error = f"job {job.job_id} {how}: see {job.paths.stdout}. If it lacked memory or time, raise {key}."
+    return [error] * len(bundle.tasks), said
 
 
 def _pieces(items: list[Any], size: int) -> list[list[Any]]:

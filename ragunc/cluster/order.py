@@ -5,8 +5,6 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 Task = TypeVar("Task", bound=Hashable)
-_ATTEMPTS = 2
-"""Work that has failed this often holds nobody back, or a fault that all share would fail them one after another."""
 
 
 class Order(Generic[Task]):
@@ -22,11 +20,12 @@ class Order(Generic[Task]):
 
     def ready(self) -> Iterator[tuple[Task, bool]]:
         """Tasks, each with whether it needs its model. Whatever is taken from here counts as started."""
-        claimed = set().union(*self._computing.values())
+        claims = Counter(name for names in self._computing.values() for name in names)
         for task in list(self.waiting):
             missing = self._work[task] - self._done
-            if all(self._failures[name] >= _ATTEMPTS for name in missing & claimed):
-                claimed |= missing
+            # Work that keeps failing is tried by ever more at once, or a fault that all share would fail them in turn.
+            if all(claims[name] < 2 ** max(self._failures[name] - 1, 0) for name in missing):
+                claims.update(missing)
                 self._computing[task] = missing
                 self.waiting.remove(task)
                 yield task, bool(missing)
@@ -36,6 +35,7 @@ class Order(Generic[Task]):
 
     def failed(self, task: Task) -> None:
         self._failures.update(self._computing.pop(task))
+        self.waiting.sort(key=lambda other: self._work[other] == self._work[task])  # Its like would fail alike.
 
     def lacked_replies(self, task: Task) -> None:
         """It was started without its model, and the cache was not enough after all."""

@@ -1,48 +1,62 @@
 """A sweep's runs as jobs. The submitting process stays, to order them and to mirror them into MLflow."""
 
 import logging
+import time
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from ragunc.cluster.dispatch import Dispatcher, Ending, Task
-from ragunc.cluster.queues import Queue
-from ragunc.config import RunConfig
+from ragunc.cluster.queue import Queue
 from ragunc.errors import UserError
 from ragunc.experiment import Cell, NeedsModel, Outcome, Plan
+from ragunc.files import lock
 from ragunc.models.config import Resources
 from ragunc.results import tracking
 from ragunc.results.folder import Run, is_complete, runs_under
 
 log = logging.getLogger(__name__)
+_FILE_SYSTEM_SECONDS = 90
+"""A network file system can remember for a minute that a folder was not there."""
 
 
 def run_as_jobs(queue: Queue, plans: Sequence[Plan]) -> list[Outcome]:
-    errors: dict[Run, str | None] = {plan.run: None for plan in plans}
-    tasks = {}
+    tasks, errors = {}, dict[Run, str | None]()
     for plan in plans:
         if is_complete(plan.run):
-            Cell(plan.config).execute()
+            with lock(plan.run.path):
+                plan.note_rerun()
         else:
-            tasks[Task(plan.name, partial(_on_node, plan.config, plan.run), plan.work, _resources(plan))] = plan
-    log.info("Already complete: %d. Job logs: %s", len(plans) - len(tasks), queue.folder.parent)
-    done = [name for output_dir in {plan.config.output_dir for plan in plans} for name in _work_done(output_dir)]
-    for number, ending in enumerate(Dispatcher(queue, list(tasks), done).endings(), 1):
+            tasks[Task(plan.name, partial(_on_node, plan), plan.work, _resources(plan))] = plan
+    log.info("Already complete: %d.%s", len(plans) - len(tasks), f" Job logs: {queue.folder}" if tasks else "")
+
+    def ended(ending: Ending) -> None:
         plan = tasks[ending.task]
         errors[plan.run] = error = _settled(plan, ending)
-        log.info("[%d/%d] %s: %s", number, len(tasks), "Failed" if error else "Done", plan.name)
-    return [Outcome(run.path, error) for run, error in errors.items()]
+        log.info("[%d/%d] %s", len(errors), len(tasks), f"Failed: {plan.name}: {error}" if error else plan.name)
+        tracking.try_mirror(plan.run, plan.config.output_dir, plan.config.tracking)
+
+    if tasks:
+        done = [name for output_dir in {plan.config.output_dir for plan in plans} for name in _work_done(output_dir)]
+        Dispatcher(queue, list(tasks), done).run(ended)
+    # For whatever an outage or an earlier submitter missed. Mirroring twice adds nothing.
+    tracking.end_pauses()
+    for plan in plans:
+        tracking.try_mirror(plan.run, plan.config.output_dir, plan.config.tracking)
+    return [Outcome(plan.run.path, errors.get(plan.run)) for plan in plans]
 
 
-def _on_node(config: RunConfig, expected: Run, *, cached_only: bool) -> str | NeedsModel | None:
+def _on_node(plan: Plan, *, cached_only: bool) -> str | NeedsModel | None:
+    log.info(plan.name)
     try:
-        cell = Cell(config)
-    except UserError as error:
-        return str(error)
-    if cell.run != expected:
-        return "Its input files or ragunc itself changed while it was queued: submit it again."
-    log.info(cell.name)
+        cell = Cell(plan.config)
+        if cell.run != plan.run:
+            raise UserError("Its input files or ragunc itself changed while it was queued: submit it again.")
+    except Exception as error:
+        plan.record_failure(str(error), traceback.format_exc())
+        return str(error) or repr(error)
     try:
         return cell.attempt(cached_only=cached_only, on_node=True).error
     except NeedsModel as lack:
@@ -51,12 +65,18 @@ def _on_node(config: RunConfig, expected: Run, *, cached_only: bool) -> str | Ne
 
 def _settled(plan: Plan, ending: Ending) -> str | None:
     """A job that was killed may have finished some of its runs, and has recorded nothing for the others."""
-    error = None if is_complete(plan.run) else ending.error
-    if error and (ending.log_tail is not None or not plan.run.path.exists()):
-        plan.record_failure(error, ending.log_tail or "")
-    # Also where the job could have reached a server itself: a node may be offline, and mirroring twice adds nothing.
-    tracking.try_mirror(plan.run, plan.config.output_dir, plan.config.tracking)
-    return error
+    try:
+        if ending.error and ending.log_tail is not None:
+            plan.record_failure(ending.error, ending.log_tail)
+        deadline = time.monotonic() + _FILE_SYSTEM_SECONDS
+        while not is_complete(plan.run) and not ending.error and time.monotonic() < deadline:
+            time.sleep(1)
+            runs_under(plan.config.output_dir)  # Listing the parent has the file system look again.
+        if is_complete(plan.run):
+            return None
+    except (OSError, UserError) as error:
+        return ending.error or str(error)
+    return ending.error or "Its job finished, but its folder is not here: put output_dir where all nodes see it."
 
 
 def _resources(plan: Plan) -> Resources:

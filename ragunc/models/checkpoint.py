@@ -62,8 +62,10 @@ class Checkpoint:
         """Downloads all that `load` reads, so that it then works offline."""
         from huggingface_hub import HfApi, constants, hf_hub_download
 
-        if self.is_folder or constants.HF_HUB_OFFLINE:
+        if self.is_folder:
             return
+        if constants.HF_HUB_OFFLINE:
+            raise UserError(f"{self.name} can't be fetched offline: unset HF_HUB_OFFLINE, where there is a network.")
         try:
             listed = HfApi().list_repo_files(self.name, revision=self.revision)
             files = [name for name in listed if "/" not in name and Path(name).suffix in _MODEL_FILES]

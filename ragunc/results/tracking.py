@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from ragunc.config import TrackingConfig
+from ragunc.errors import UserError
 from ragunc.files import lock
 from ragunc.results.folder import Run
 
@@ -38,24 +39,33 @@ def is_server(uri: str) -> bool:
 def try_mirror(run: Run, output_dir: Path, config: TrackingConfig, *, on_node: bool = False) -> None:
     """Never fails, since the result is already safe in its folder."""
     uri = store_uri(output_dir, config.uri)
-    if not config.enabled or time.monotonic() < _paused_until.get(uri, 0):
+    if not config.enabled or time.monotonic() < _paused_until.get(uri, 0) or not (run.path / "run.json").exists():
         return
     later = f"python -m ragunc.track output_dir={output_dir}"
     # SQLite's locks are not safe across the nodes of a shared file system.
     if not is_server(uri) and (on_node or "SLURM_JOB_ID" in os.environ):
         if not on_node:
-            log.info("A SLURM job does not write the embedded MLflow store: afterwards, run %s", later)
+            _say_once(f"A SLURM job does not write the embedded MLflow store: afterwards, run {later}")
         return
     try:
         mirror(run, uri)
     except Exception as error:
         _paused_until[uri] = time.monotonic() + _PAUSE_SECONDS
-        # Only the error's type: its text may quote a URI with a password in it.
-        log.warning(
-            "MLflow is not taking runs (%s). Their folders are whole: check tracking.uri, and later run %s",
-            type(error).__name__,
-            later,
-        )
+        log.warning("MLflow is not taking runs, whose folders are whole. %s Then run %s", cause(error), later)
+
+
+def end_pauses() -> None:
+    _paused_until.clear()
+
+
+def cause(error: Exception) -> str:
+    """Of another's error only the type, since its text may quote a URI with a password in it."""
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: check tracking.uri and its server."
+
+
+@cache
+def _say_once(text: str) -> None:
+    log.info(text)
 
 
 def mirror(run: Run, uri: str) -> bool:
@@ -102,7 +112,15 @@ def _experiment(client: Any, study: str, artifacts: Path | None) -> str:
         except _mlflow().MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
-    return client.get_experiment_by_name(name).experiment_id
+    experiment = client.get_experiment_by_name(name)
+    if experiment.lifecycle_stage == "deleted":
+        raise UserError(f"The experiment {name} was deleted: restore it, or free its name with mlflow gc.")
+    if artifacts and Path(unquote(urlsplit(experiment.artifact_location).path)).resolve() != artifacts.resolve():
+        raise UserError(
+            f"The store in {artifacts.parent} has moved, and MLflow keeps its old paths: delete mlflow.db and "
+            "mlartifacts there, to have them rebuilt."
+        )
+    return experiment.experiment_id
 
 
 def _fill(client: Any, entry: Any, run: Run) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from ragunc.errors import UserError
 from ragunc.progress import progress
 from ragunc.retrieval.config import Bm25Config
+from ragunc.retrieval.folders import IndexFolder
 from ragunc.retrieval.ranking import Candidate
 from ragunc.retrieval.store import PassageStore
 
@@ -26,8 +27,11 @@ class Bm25:
         self._config = config
         self.identity = {"kind": config.kind, "version": VERSION, "k1": config.k1, "b": config.b}
 
+    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
+        return [passages.derived("bm25", method=self.identity)]
+
     def open(self, store: PassageStore) -> "Bm25Index":
-        folder = store.folder.derived("bm25", method=self.identity)
+        (folder,) = self.folders(store.folder)
         return Bm25Index(folder.ensure(lambda draft: self._build(store, draft)))
 
     def _build(self, store: PassageStore, draft: Path) -> None:

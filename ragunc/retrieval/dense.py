@@ -9,6 +9,7 @@ import numpy as np
 from ragunc.errors import UserError
 from ragunc.models.checkpoint import Checkpoint, resolve_checkpoint
 from ragunc.retrieval.config import DenseConfig
+from ragunc.retrieval.folders import IndexFolder
 from ragunc.retrieval.ranking import Candidate
 from ragunc.retrieval.store import PassageStore
 from ragunc.retrieval.vectors import corpus_vectors
@@ -44,16 +45,23 @@ class Dense:
             **config.model_dump(include={"kind", "metric", "faiss_factory", "faiss_parameters"}),
         }
 
+    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
+        vectors, config = passages.derived("vectors", **self._encoding), self._config
+        # Saved, a flat index would be a second copy of the vectors, and no quicker to load.
+        if config.faiss_factory == "Flat":
+            return [vectors]
+        return [vectors, vectors.derived("faiss", factory=config.faiss_factory, metric=config.metric)]
+
     def open(self, store: PassageStore) -> "DenseIndex":
         from ragunc.retrieval.encoder import Encoder
         from ragunc.retrieval.neighbours import Neighbours, empty_index
 
         # A missing faiss or a misspelt setting must show before hours of encoding, not after.
         empty_index(self._dimensions, self._config)
-        folder = store.folder.derived("vectors", **self._encoding)
+        folder, *saved = self.folders(store.folder)
         vectors = corpus_vectors(folder, store, lambda: Encoder(self._passage_encoder, self._config, self._device))
         encoder = Encoder(self._query_encoder, self._config, self._device)
-        return DenseIndex(store, encoder, Neighbours(vectors, folder, self._config, self._device))
+        return DenseIndex(store, encoder, Neighbours(vectors, saved[0] if saved else None, self._config, self._device))
 
 
 class DenseIndex:

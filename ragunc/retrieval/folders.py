@@ -40,9 +40,9 @@ class IndexFolder:
 
     def ensure(self, build: Callable[[Path], None]) -> Path:
         """The path, after `build` has filled it if need be."""
-        if not self._is_whole():
+        if not self.is_whole():
             with self.building():
-                if not self._is_whole():
+                if not self.is_whole():
                     self._build(build)
         return self.path
 
@@ -67,7 +67,7 @@ class IndexFolder:
             manifest = {"format_version": FORMAT_VERSION, "identity": self.identity, "bytes": sizes}
             write_json(draft / "manifest.json", manifest)
 
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
         """An interrupted copy tears a folder, and so does a cluster's purge of old scratch files."""
         manifest = self.path / "manifest.json"
         try:

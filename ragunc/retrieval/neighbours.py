@@ -25,15 +25,13 @@ log = logging.getLogger(__name__)
 
 
 class Neighbours:
-    def __init__(self, vectors: np.ndarray, folder: IndexFolder, config: DenseConfig, device: str) -> None:
-        """`folder` is where the vectors lie. The index is built now, but takes memory only from the first search."""
+    def __init__(self, vectors: np.ndarray, saved: IndexFolder | None, config: DenseConfig, device: str) -> None:
+        """An index that is to be `saved` is built now. None takes memory before the first search."""
         self._vectors = vectors
         self._config = config
         self._device = pick_device(device)
         self._saved = None
-        # Saved, a flat index would be a second copy of the vectors, and no quicker to load.
-        if config.faiss_factory != "Flat":
-            saved = folder.derived("faiss", factory=config.faiss_factory, metric=config.metric)
+        if saved:
             self._saved = saved.ensure(lambda draft: _save(_filled_index(vectors, config), draft / "index.faiss"))
 
     @cached_property

@@ -13,6 +13,7 @@ from typing import Any
 from ragunc.errors import UserError
 from ragunc.progress import progress
 from ragunc.retrieval.config import QUESTION_WORDS, OpenSearchConfig
+from ragunc.retrieval.folders import IndexFolder
 from ragunc.retrieval.ranking import Candidate
 from ragunc.retrieval.search_server import SearchServer
 from ragunc.retrieval.store import PassageStore
@@ -51,10 +52,13 @@ class OpenSearch:
         settings = config.model_dump(include={"kind", "other_field_weight", "drop_question_words"})
         self.identity = {**settings, "version": VERSION}
 
+    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
+        return [passages.derived("opensearch", version=VERSION)]
+
     def open(self, store: PassageStore) -> "OpenSearchIndex":
         server = SearchServer(self._config.url)
         # Never made on disk: it lends its name, and its lock.
-        folder = store.folder.derived("opensearch", version=VERSION)
+        (folder,) = self.folders(store.folder)
         rows = _Rows(server, store, alias=folder.path.name.replace("opensearch", "ragunc"))
         if not rows.are_published():
             with folder.building():

@@ -34,6 +34,9 @@ class Method(Protocol):
     @property
     def identity(self) -> dict[str, Any]: ...
 
+    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
+        """Those that `open` needs."""
+
     def open(self, store: PassageStore) -> Index: ...
 
 
@@ -68,6 +71,9 @@ class SearchRetriever:
 
     def check(self, questions: Sequence[Question]) -> None:
         """Any question can be searched for."""
+
+    def is_prepared(self) -> bool:
+        return all(folder.is_whole() for folder in (self._folder, *self._method.folders(self._folder)))
 
     def prepare(self) -> None:
         self._load()

@@ -11,6 +11,7 @@ from tantivy import Filter, Occur, Query
 from ragunc.errors import UserError
 from ragunc.progress import progress
 from ragunc.retrieval.config import QUESTION_WORDS, TantivyConfig
+from ragunc.retrieval.folders import IndexFolder
 from ragunc.retrieval.ranking import Candidate
 from ragunc.retrieval.store import PassageStore
 
@@ -26,8 +27,11 @@ class Tantivy:
         settings = config.model_dump(include={"kind", "other_field_weight", "drop_question_words"})
         self.identity = {**settings, "version": VERSION}
 
+    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
+        return [passages.derived("tantivy", version=VERSION)]
+
     def open(self, store: PassageStore) -> "TantivyIndex":
-        folder = store.folder.derived("tantivy", version=VERSION)
+        (folder,) = self.folders(store.folder)
         return TantivyIndex(folder.ensure(lambda draft: _build(store, draft)), self._config)
 
 

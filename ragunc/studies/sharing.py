@@ -21,6 +21,8 @@ def model_work(config: RunConfig, identity: dict[str, Any]) -> frozenset[str]:
         further = [[answers[0], each] for each in _scoring(config)]
     elif config.study == "adaptive" and config.pipeline.declared not in (baselines.never, baselines.always):
         further = [[answers, identity["prompt"], identity["policy"], config.seed]]
+        if "fit" in identity["policy"]:  # The same for every data set that the fit is tested on.
+            further.append([identity["model"], identity["policy"], identity["generation"], config.seed])
     return frozenset([*answers, *map(_name, further)])
 
 

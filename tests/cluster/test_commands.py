@@ -11,7 +11,7 @@ import pytest
 import ragunc
 from ragunc import track
 from ragunc.cluster.config import ClusterConfig
-from ragunc.cluster.queues import SlurmQueue
+from ragunc.cluster.slurm import SlurmQueue
 from ragunc.models.config import Resources
 from ragunc.results import tracking
 from ragunc.results.folder import runs_under
@@ -40,7 +40,7 @@ def test_after_indexing_local_jobs_run_offline(tmp_path):
     assert done.returncode == 0, done.stderr
     assert sorted(run.info["model_requests"] for run in runs_under(tmp_path / "outputs")) == [0, 4]
     assert indexes == {path: path.stat().st_mtime_ns for path in tmp_path.glob("outputs/cache/indexes/[!.]*")}
-    assert not list(tmp_path.glob("outputs/jobs/*/*_submitted.pkl"))
+    assert not list(tmp_path.glob("outputs/jobs/**/*.pkl"))
     shutil.rmtree(tmp_path / "hub")
 
 
@@ -75,6 +75,11 @@ def test_a_slurm_job_leaves_the_embedded_store_to_track_even_on_another_machine(
     found = client.search_runs([client.get_experiment_by_name("ragunc-evaluate").experiment_id])
     assert sorted(entry.data.tags["ragunc.folder"] for entry in found) == sorted(names)
 
+    again = moved.rename(tmp_path / "again")
+    with pytest.raises(SystemExit, match=r"has moved.*delete mlflow\.db"):
+        tracked(f"output_dir={again}")
+    again.rename(moved)
+
     (moved / "runs" / min(names) / "metrics.json").write_text("{")
     with pytest.raises(SystemExit, match="1 of 2 run folders could not be read"):
         tracked(f"output_dir={moved}")
@@ -99,3 +104,11 @@ def test_launcher_keys_win_over_the_profile_and_never_give_a_cpu_job_a_gpu(tmp_p
     assert not {"gres", "mem"} & set(queue.options(heavy)) and queue.options(heavy)["time"] == 90
     assert not {"gres", "gpus_per_node", "constraint", "mem_per_gpu"} & set(queue.options(light))
     assert (queue.options(light)["partition"], queue.options(light)["mem"]) == ("cpu", "8GB")
+
+
+def test_sbatch_options_keep_their_values(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: name)
+    queue = SlurmQueue(ClusterConfig(sbatch={"nice": 1, "exclusive": False, "gpus": 2}), tmp_path, {})
+    heavy, light = (queue.options(Resources(gpus=gpus)) for gpus in (1, 0))
+    assert heavy["additional_parameters"] == {"requeue": True, "nice": "1", "gpus": "2"} and "gres" not in heavy
+    assert light["additional_parameters"] == {"requeue": True, "nice": "1"} and light["ntasks_per_node"] == 1

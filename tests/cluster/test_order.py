@@ -42,12 +42,20 @@ def test_a_fault_that_all_share_does_not_fail_them_one_by_one():
         sizes.append(len(ready))
         for task in ready:
             order.failed(task)
-    assert sizes == [1, 1, 28]
+    assert sizes == [1, 1, 2, 8, 18]
+
+
+def test_a_method_that_fails_leaves_the_shared_work_to_one_other():
+    order = Order({**dict.fromkeys("HIJ", frozenset("abc")), **dict.fromkeys("xyz", frozenset("a"))})
+    assert dict(order.ready()) == {"H": True}
+    order.failed("H")
+    assert dict(order.ready()) == {"x": True}
 
 
 def test_a_cache_that_was_deleted_is_filled_by_one_task():
     order = Order(dict.fromkeys("xyz", frozenset("a")), done="a")
-    assert (ready := dict(order.ready())) == dict.fromkeys("xyz", False)
+    ready = dict(order.ready())
+    assert ready == dict.fromkeys("xyz", False)
     for task in ready:
         order.lacked_replies(task)
     assert [sorted(each.values()) for each in rounds(order)] == [[True], [False, False]]

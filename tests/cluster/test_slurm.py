@@ -128,9 +128,8 @@ def test_a_refusal_is_one_line(slurm, grading, tmp_path):
 
 
 def test_indexes_are_built_as_jobs_once_each(slurm, tmp_path):
-    process = submit(
-        tmp_path, "index", "model=flan_t5_small", "retriever=bm25,gold", "top_k=1,2", module="ragunc.index"
-    )
-    assert "indexes: 1." in said(process) and process.returncode == 0
-    assert [job.get("TresPerNode") for job in slurm.jobs("index")] == [None]
+    for _ in range(2):
+        process = submit(tmp_path, "index", "model=flan_t5_small", "top_k=1,2", module="ragunc.index")
+        assert "indexes: 1." in said(process) and process.returncode == 0
+        assert [job.get("TresPerNode") for job in slurm.jobs("index")] == [None]
     assert list(tmp_path.glob("outputs/cache/indexes/bm25-*/manifest.json"))
