@@ -81,7 +81,9 @@ def _without_logprobs(completion: Completion, stop: Sequence[str], begun: str) -
 def _pieces(completion: Completion, begun: str) -> tuple[list[str], list[str]]:
     spellings = [token.spelling for token in completion.tokens]
     # llama-server repeats `begun` in the text, but not among the tokens.
-    for text in (completion.text, completion.text.removeprefix(begun)):
+    texts = [completion.text.removeprefix(begun), completion.text]
+    is_spelt = _unspaced("".join(spellings)).startswith(_unspaced(begun))
+    for text in reversed(texts) if is_spelt else texts:
         for spelt in (spellings, [spelling.translate(_MARKED_SPACES) for spelling in spellings]):
             if shares := _shares(spelt, text):
                 return shares
@@ -89,6 +91,10 @@ def _pieces(completion: Completion, begun: str) -> tuple[list[str], list[str]]:
         f"The tokens with log-probabilities spell {''.join(spellings)[:60]!r}, but the reply's text is "
         f"{completion.text[:60]!r}: turn off whatever rewrites replies on the server."
     )
+
+
+def _unspaced(text: str) -> str:
+    return "".join(text.translate(_MARKED_SPACES).split())
 
 
 def _shares(spellings: Sequence[str], text: str) -> tuple[list[str], list[str]] | None:

@@ -14,13 +14,14 @@ _TOO_LONG = re.compile(
     r"context.(length|size|window)|maximum model length|max_model_len|(prompt|input) is too long|too many tokens",
     re.IGNORECASE,
 )
+_EXTENSIONS = re.compile(r"top_k|min_p|repe\w+_penalty|continue_final|generation_prompt|max_completion_tokens")
 _HINTS = {
-    r"top_k|min_p|repe\w+_penalty|continue_final|generation_prompt|max_completion_tokens": "set {key}.extensions=false",
     r"logprobs|log probs": "lower {key}.top_logprobs, or set it to 0 if the server has none",
     r"chat model|chat/completions": "set {key}.chat_template=true",
     r"chat template": "serve a model that has one, or set {key}.chat_template=false",
 }
 _BUSY = (429, 502, 503)
+_CONNECT_SECONDS = 10.0
 
 
 class Overlong(Exception):
@@ -42,9 +43,10 @@ class Endpoint:
         if not re.fullmatch(r"[!-~]*", self._secret):
             raise UserError(f"{config.api_key_env} holds a space or an unusual character: set it to the key alone.")
         assert config.base_url
+        timeout = openai.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS))
         # Never an empty key, for which the package would look in variables of its own.
         self._client = openai.OpenAI(
-            base_url=config.base_url, api_key=self._secret or "none", timeout=config.timeout, max_retries=config.retries
+            base_url=config.base_url, api_key=self._secret or "none", timeout=timeout, max_retries=config.retries
         )
 
     def post(self, path: str, body: Mapping[str, Any]) -> Any:
@@ -73,12 +75,13 @@ class Endpoint:
 
     def _explained(self, error: Exception, path: str) -> Exception:
         config, key, server = self.config, self.key, f"The server at {self.config.base_url}"
-        if isinstance(error, openai.APITimeoutError):
+        # By name, since the class is from whichever HTTP library this version of the package uses.
+        if isinstance(error, openai.APITimeoutError) and type(error.__cause__).__name__ != "ConnectTimeout":
             return UserError(
                 f"{server} did not answer within {config.timeout:g} s: raise {key}.timeout, or lower {key}.concurrency."
             )
         if isinstance(error, openai.APIConnectionError):
-            return UserError(f"{server} is unreachable: start it, or check {key}.base_url and any proxy.")
+            return UserError(f"{server} is unreachable: start it, or check {key}.base_url and any proxy or firewall.")
         if not isinstance(error, openai.APIStatusError):
             return UserError(f"{server} did not answer in JSON: check {key}.base_url, which usually ends in /v1.")
         status = error.status_code
@@ -89,12 +92,17 @@ class Endpoint:
         keyless = str(said).replace(self._secret, "***") if self._secret else str(said)
         quote = " ".join(keyless.split())[:200].rstrip(".")
         answered = f"{server} answered HTTP {status} ({quote})"
+        # A prompt that is over the account's tokens a minute fits the window, so it is not to be cut.
+        if status == 413 and re.search(r"rate.limit", str(error.body), re.IGNORECASE):
+            return UserError(f"{answered}: have that limit raised, or lower top_k or generation.max_new_tokens.")
         if status == 429:
             return UserError(f"{answered}: lower {key}.concurrency, or run again later. Finished replies are cached.")
         if path != "models" and (status == 413 or (status < 500 and _TOO_LONG.search(str(error.body)))):
             return Overlong()
         if status >= 500:
             return UserError(f"{answered}: see its log, then run again. Finished replies are cached.")
+        if config.extensions and _EXTENSIONS.search(str(said)):
+            return UserError(f"{answered}: set {key}.extensions=false.")
         if hint := next((hint for sign, hint in _HINTS.items() if re.search(sign, str(said))), None):
             return UserError(f"{answered}: {hint.format(key=key)}.")
         if status in (404, 405):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ragunc.engine.backend import Answered, Refused
 from ragunc.engine.requests import Generate, Score
-from ragunc.errors import Incompatible, UserError
+from ragunc.errors import UserError
 from ragunc.models.capabilities import SERVED
 from ragunc.models.completions import Misspelt
 from ragunc.models.config import ModelConfig
@@ -77,16 +77,9 @@ class ServedModel:
     def _require_possible(self, request: Any) -> None:
         if not isinstance(request, Score | Generate):
             raise UserError(f"A server can only score options and generate, not {request.kind}: use a local model.")
-        if isinstance(request, Generate):
-            return
-        if not self.config.top_logprobs:
-            raise Incompatible(
-                f"Scoring options takes log-probabilities: raise {self._key}.top_logprobs, or use study=adaptive."
-            )
-        if not all(option.isalnum() for option in request.continuations):
-            raise Incompatible(
-                "scoring=text needs the probability of any text, and a server lists only its likeliest next tokens: "
-                "use scoring=letters, or a local model."
+        if isinstance(request, Score) and not (self.capabilities and all(map(str.isalnum, request.continuations))):
+            raise UserError(
+                f"A server scores only single words, and only with {self._key}.top_logprobs above 0: use a local model."
             )
 
     @cached_property

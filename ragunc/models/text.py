@@ -2,9 +2,8 @@
 
 import re
 import uuid
-from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from itertools import groupby
 from typing import Any
@@ -53,8 +52,12 @@ class TextCodec:
 
     def encode(self, prompt: Prompt, budget: int) -> Encoded:
         """The prompt cut to `budget` tokens, or as near to that as its uncuttable parts allow."""
+
+        def fits(candidate: Prompt) -> bool:
+            return len(self._encode(candidate.parts, prompt.chat)[0]) <= budget
+
         whole = self._encode(prompt.parts, prompt.chat)
-        fitted = whole if len(whole[0]) <= budget else self._encode(self._fit(prompt, budget), prompt.chat)
+        fitted = whole if len(whole[0]) <= budget else self._encode(prompt.shortened(fits).parts, prompt.chat)
         ids, ends_line = fitted
         return Encoded(tuple(ids), len(whole[0]) - len(ids), ids.count(self._unknown_id), ends_line)
 
@@ -80,26 +83,6 @@ class TextCodec:
         for count in range(1, len(ids) + 1):
             pieces.append(self.piece(ids[:count], "".join(pieces)))
         return tuple(pieces)
-
-    def _fit(self, prompt: Prompt, budget: int) -> list[Part]:
-        parts = prompt.parts
-        order = [i for _, i in sorted((p.cut_order, i) for i, p in enumerate(parts) if p.cut_order is not None)]
-
-        def keeping(dropped: int, words: Sequence[str] = ()) -> list[Part]:
-            gone = set(order[:dropped])
-            stub = {order[dropped - 1]: "".join(words).rstrip()} if words else {}
-            return [replace(p, text=stub.get(i, p.text)) for i, p in enumerate(parts) if i in stub or i not in gone]
-
-        def fits(candidate: list[Part]) -> bool:
-            return len(self._encode(candidate, prompt.chat)[0]) <= budget
-
-        dropped = bisect_left(range(len(order)), True, key=lambda count: fits(keeping(count)))
-        if not dropped or not parts[order[dropped - 1]].divisible:
-            return keeping(dropped)
-        # Capped, so that text written without spaces is divisible too.
-        words = re.findall(r"\s*\S{1,24}", parts[order[dropped - 1]].text)
-        kept = bisect_left(range(1, len(words) + 1), True, key=lambda count: not fits(keeping(dropped, words[:count])))
-        return keeping(dropped, words[:kept])
 
     def _encode(self, parts: Sequence[Part], chat: bool) -> tuple[list[Any], bool]:
         turns = [

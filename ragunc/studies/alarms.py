@@ -18,7 +18,8 @@ def dominant_letter(chosen: Sequence[int], labels: Sequence[int]) -> Iterator[st
     if share - due > max((1 - due) / 2, by_chance):
         yield (
             f"one letter dominates: the model chose {LETTERS[letter]} for {share:.0%} of questions, and it is right "
-            f"for {due:.0%}. Accuracy and calibration mostly reflect that habit; try another model or scoring=text."
+            f"for {due:.0%}. Accuracy and calibration mostly reflect that habit; try another model, or scoring=text "
+            "with a local model."
         )
 
 
@@ -26,7 +27,7 @@ def little_letter_mass(masses: Sequence[float]) -> Iterator[str]:
     if (mean := sum(masses) / len(masses)) < MIN_OPTION_MASS:
         yield (
             f"little probability falls on the option letters: {mean:.0%} on average, so the model meant to write "
-            "something else. Try model.chat_template=true or scoring=text."
+            "something else. Try model.chat_template=true, or scoring=text with a local model."
         )
 
 

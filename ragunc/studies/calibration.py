@@ -13,7 +13,7 @@ from ragunc.data.splits import wording
 from ragunc.engine.backend import Backend
 from ragunc.engine.requests import Steps
 from ragunc.engine.scheduler import Engine
-from ragunc.errors import UserError, some
+from ragunc.errors import Incompatible, UserError, some
 from ragunc.gates import folds
 from ragunc.metrics.calibration_summary import summarise_choices
 from ragunc.metrics.recalibration_summary import recalibrate, summarise_recalibration
@@ -29,6 +29,7 @@ RECALIBRATION_FOLDS = 5
 
 class CalibrationStudy:
     def __init__(self, config: RunConfig) -> None:
+        _require_scorable(config)
         self.config = config
         self.dataset = open_dataset(config.dataset, config.cache_dir, prefer="multiple_choice")
         self.questions = self.dataset.evaluation(config.limit)
@@ -150,3 +151,15 @@ class CalibrationStudy:
             *alarms.unlisted_options([choice.unlisted_options for choice in choices]),
         ]
         return [f"{condition}, {text}" for text in raised]
+
+
+def _require_scorable(config: RunConfig) -> None:
+    if config.model.base_url is None:
+        return
+    if not config.model.top_logprobs:
+        raise Incompatible("Scoring options takes log-probabilities: raise model.top_logprobs, or use study=adaptive.")
+    if config.scoring == "text":
+        raise Incompatible(
+            "scoring=text needs the probability of any text, and a server lists only its likeliest next tokens: "
+            "use a local model, or scoring=letters."
+        )

@@ -16,6 +16,15 @@ from tests.models.mock_server import SHAPES, completion
 PARIS = [{" Par": 0.5, " Lyon": 0.25, " Nice": 0.25}, {"is": 0.9, "ma": 0.1}]
 
 
+def older(tokens, own, tops):
+    logprobs = {"tokens": tokens, "token_logprobs": own, "top_logprobs": tops}
+    return {"choices": [{"text": "".join(tokens), "logprobs": logprobs, "finish_reason": "length"}]}
+
+
+def test_a_part_of_a_character_keeps_its_place_among_others_that_are_spelt_alike():
+    assert read_generation(older(["\ufffd"], [-0.1], [{"\ufffd": -7.0, "B": -2.5}])).margins == pytest.approx([2.4])
+
+
 @pytest.mark.parametrize("shape", SHAPES)
 def test_every_shape_gives_the_closed_forms(shape):
     read = read_generation(completion(PARIS, shape))
@@ -60,6 +69,9 @@ def test_entropy_is_a_lower_bound_that_a_whole_list_reaches(weights, listed):
         ([" A", " B"], {"text": "A B"}, {}, "A B", ["A", " B"], "unlisted"),
         (["▁A", "▁B"], {"text": " A B"}, {}, "A B", [" A", " B"], "unlisted"),
         ([" A"], {"text": "Answer: A"}, {"begun": "Answer:"}, "A", [" A"], "unlisted"),
+        (["北京"], {"text": "答案北京"}, {"begun": "答案"}, "北京", ["北京"], "unlisted"),
+        (["A", ":", " B"], {"text": "A:A: B"}, {"begun": "A:"}, "B", [" B"], "unlisted"),
+        (["A"], {"finish": "model_length"}, {}, "A", ["A"], "none"),
         ([""], {"text": "Answer:"}, {"begun": "Answer:"}, "", [""], "listed"),
         (["Answer", ":", " A"], {}, {"begun": "Answer:"}, "A", [" A"], "unlisted"),
         (["5", " \ufffd", "\ufffd", "g"], {"text": "5 μg"}, {}, "5 μg", ["5", "", " μ", "g"], "unlisted"),
@@ -83,7 +95,7 @@ def test_characters_that_are_split_between_tokens_are_put_together(text, cuts):
     assert "".join(read_generation(reply).pieces) == text
 
 
-def test_what_a_reply_does_not_say_never_becomes_a_number():
+def test_what_a_reply_does_not_say_is_a_bound_or_nan():
     reply = completion([{"A": 0.01, "B": 0.6, "C": 0.3}, "D"])
     unlikely, bare = reply["choices"][0]["logprobs"]["content"]
     unlikely["logprob"] = unlikely["top_logprobs"][0]["logprob"] = -9999.0
@@ -104,6 +116,9 @@ def test_what_a_reply_does_not_say_never_becomes_a_number():
         (completion(["A"], text="A."), "spell 'A'"),
         (completion(["A"], finish="content_filter"), "content filter"),
         ({"choices": [{"message": {"content": "", "reasoning_content": "Hm"}}]}, "turn thinking off"),
+        ({**completion(["A"]), "usage": {"completion_tokens_details": {"reasoning_tokens": 9}}}, "turn thinking off"),
+        (older(["A"], [-0.1], [{"A": -7.0, "B": -2.5}]), "' A' and 'A' as one token"),
+        (older(["A", "B"], [-0.1, 0.0], [{"A": -0.1, "B": -2.5}, {}]), "turn speculative decoding off"),
     ],
 )
 def test_a_reply_that_would_mislead_is_refused(reply, message):

@@ -1,4 +1,5 @@
 import math
+import socket
 import time
 import traceback
 from contextlib import ExitStack
@@ -65,6 +66,7 @@ def run(tmp_path):
         ({" B": 0.6, " C": 0.39}, [0.01, 0.6, 0.39], 1),
         ({" The": 0.5, " It": 0.1}, [0.1, 0.1, 0.1], 3),
         ({" drawn": 0.001, " B": 0.4, " A": 0.2, " x": 0.1, " y": 0.1}, [0.2, 0.4, 0.1], 1),
+        ({" drawn": 0.001, " B": 0.4, " A": 0.2, " x": 0.1}, [0.2, 0.4, 0.1], 1),
     ],
 )
 def test_options_are_read_in_one_spelling_and_a_missing_one_is_bounded(serve, run, shape, top, expected, unlisted):
@@ -140,6 +142,8 @@ def test_a_silent_server_is_asked_again_and_then_given_up(serve, run, waits):
         (failure(500, f"Crashed\non {KEY}"), r"HTTP 500 \(Crashed on \*\*\*\): see its log", 3),
         (failure(429), "lower model.concurrency", 3),
         (failure(429, Retry_After="3600"), "run again later", 1),
+        (failure(413, "Rate limit of 6000 tokens a minute"), "have that limit raised", 1),
+        (completion(["A"], finish="abort"), "Question q0: .*broke off", 1),
         (failure(404), "check model.name and model.base_url", 1),
         (failure(400, "Unrecognized request argument supplied: min_p"), "set model.extensions=false", 1),
         (failure(400, "Requested sample logprobs of 20, which is greater than 5"), "lower model.top_logprobs", 1),
@@ -156,6 +160,27 @@ def test_a_failure_is_one_line_with_its_remedy_and_without_the_key(serve, run, r
         run(model, WRITE)
     assert len(mock.bodies) == attempts
     assert KEY[:8] not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_remedy_is_not_what_is_set_already(serve, run):
+    _, model = serve([failure(400, "Unknown field max_completion_tokens")], chat_template=True, extensions=False)
+    with pytest.raises(UserError, match="mend what it names"):
+        run(model, WRITE)
+
+
+def test_an_address_that_drops_connections_is_unreachable_and_not_slow(tmp_path, monkeypatch):
+    monkeypatch.setattr("ragunc.models.endpoint._CONNECT_SECONDS", 0.05)
+    # Linux ignores further connections while the backlog is full, as a firewall does.
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as full, socket.create_connection(full.getsockname()):
+        config = ModelConfig(name="auto", base_url=f"http://127.0.0.1:{full.getsockname()[1]}/v1", timeout=2, retries=0)
+        with pytest.raises(UserError, match="is unreachable"):
+            open_model(config, "cpu", tmp_path)
+
+
+@pytest.mark.parametrize(("options", "top_logprobs"), [(("Liver\n", "Spleen\n"), 20), (("A", "B"), 0)])
+def test_what_no_list_can_hold_is_not_scored(serve, run, options, top_logprobs):
+    with pytest.raises(UserError, match="scores only single words"):
+        run(serve([FINE], top_logprobs=top_logprobs)[1], Score(CHOOSE.prompt, options))
 
 
 def test_a_key_that_no_header_can_hold_is_not_quoted(serve, run, monkeypatch):

@@ -6,12 +6,14 @@ import random
 import pytest
 
 import ragunc
+from ragunc.cli.compose import compose_config
 from ragunc.engine.prompt import Prompt
 from ragunc.engine.requests import Generate
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import Incompatible, UserError
 from ragunc.models.capabilities import SERVED
 from ragunc.models.completions import read_generation
+from ragunc.studies.calibration import CalibrationStudy
 from ragunc.uncertainty.scorer import Subject
 from tests.models.mock_server import completion, failure, mock_server, prompt_of
 from tests.uncertainty.harness import ue
@@ -102,6 +104,13 @@ def test_what_a_server_cannot_do_is_refused_before_any_request(run, mock, overri
     offered = str(caught.value).rpartition("=")[2].rstrip(".").split(", ")
     assert set(works) <= set(offered) and not set(fails) & set(offered)
     assert mock.bodies == []
+
+
+@pytest.mark.parametrize("override", ["scoring=text", "model.top_logprobs=0"])
+def test_a_calibration_that_no_server_can_run_is_refused_where_a_sweep_leaves_cells_out(mock, tmp_path, override):
+    config = compose_config(["model=openai", f"model.base_url={mock.url}", f"output_dir={tmp_path}", override])
+    with pytest.raises(Incompatible):
+        CalibrationStudy(config)
 
 
 def test_hybrid_keeps_the_scores_that_a_server_can_give_and_says_so(tmp_path):
