@@ -20,14 +20,15 @@ from ragunc.gates.guarantee import Guarantee
 from ragunc.gates.outcomes import Outcomes
 from ragunc.metrics.inputs import Floats, Indices
 
-# When nothing is certified, the advice is for skipping this share of the questions.
-WORTH_SKIPPING = 0.1
+_REPEATS = (
+    "Repeated questions count once towards the guarantee, so it does not cover an accuracy that counts every repeat."
+)
 
 
 def certify(
-    gate: FittedGate, evidence: Outcomes, groups: Sequence[str], config: ClassifierConfig, seed: int, fitted_on: int
+    gate: FittedGate, evidence: Outcomes, groups: Sequence[str], config: ClassifierConfig, seed: int, set_aside: float
 ) -> FittedGate:
-    """`gate` gives the ranking, and must owe nothing to `evidence`. It took `fitted_on` other distinct questions."""
+    """`gate` gives the ranking, and must owe nothing to `evidence`. It took the share `set_aside` of all questions."""
     ranks = gate.ranks(evidence.features) if len(evidence) else np.empty(0)
     # Duplicates are one question, whose loss is their mean. A question with no score retrieves, and so loses nothing.
     question = folds.shuffled_positions(groups, seed, "betting")
@@ -36,11 +37,17 @@ def certify(
     limit = _highest_safe_limit(ranks, loss, question, config)
     certified = bool((ranks < limit).any())
     needed = None if certified else _needed(ranks, loss, question, config)
-    if needed and len(sizes):
-        needed = ceil(needed * (1 + fitted_on / len(sizes)))
+    if needed:
+        # The fewest that leave as many, once the share is rounded to whole questions.
+        needed = ceil((needed - 0.5) / (1 - set_aside))
     guarantee = Guarantee(config.tolerance, config.confidence, len(sizes), certified, needed)
     gate = retrieving_from(gate, limit, ranks)
-    return replace(gate, classifier="certified", guarantee=guarantee, metrics=gate.metrics | guarantee.metrics)
+    warnings = gate.warnings
+    if certified and len(sizes) < (1 - config.tolerance) * len(evidence):
+        warnings += (_REPEATS,)
+    return replace(
+        gate, classifier="certified", guarantee=guarantee, warnings=warnings, metrics=gate.metrics | guarantee.metrics
+    )
 
 
 def _highest_safe_limit(ranks: Floats, loss: Floats, question: Indices, config: ClassifierConfig) -> float:
@@ -62,13 +69,13 @@ def _highest_safe_limit(ranks: Floats, loss: Floats, question: Indices, config: 
 
 
 def _needed(ranks: Floats, loss: Floats, question: Indices, config: ClassifierConfig) -> int | None:
+    """For the test that failed: that of skipping the most certain question alone, with any that tie with it."""
     count, fewest = len(np.unique(question)), betting.fewest_questions(config.tolerance, config.confidence)
     if count < fewest:
         return fewest
     if np.isnan(ranks).all():
         return None
-    skipped = ranks <= np.nanquantile(ranks, WORTH_SKIPPING, method="lower")
-    losses = np.bincount(question, loss * skipped).astype(np.float64)
+    losses = np.bincount(question, loss * (ranks == np.nanmin(ranks))).astype(np.float64)
     likely = betting.likely_questions(losses, config.tolerance, config.confidence)
     # These have just proved too few, whatever the estimate says.
     return likely and max(likely, count + fewest)

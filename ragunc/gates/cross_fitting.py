@@ -58,7 +58,7 @@ def out_of_fold(
     if "target_helps" in gates[0].metrics:
         metrics["target_helps"] = float(np.mean([gate.target == "helps" for gate in gates]))
     if guarantees := [gate.guarantee for gate in gates if gate.guarantee]:
-        figures, notes = across_folds(guarantees)
+        figures, notes = across_folds(guarantees, config.folds)
         metrics, warnings = metrics | figures, warnings + notes
     return CrossFitted(retrieved, uncertainty, tuple(gate.classifier for gate in gates), importances, warnings, metrics)
 

@@ -95,7 +95,8 @@ def _choices(config: ClassifierConfig, feature_count: int) -> list[tuple[Classif
 def _certified(train: Outcomes, config: ClassifierConfig, seed: int, orient: bool, groups: Sequence[str]) -> FittedGate:
     """Whatever has to be learnt is learnt on questions set aside for it, and is never fitted again."""
     several = len(train.features) > 1
-    set_aside = round(len(set(groups)) * (COMBINING_SHARE if several else ORIENTING_SHARE if orient else 0))
+    share = COMBINING_SHARE if several else ORIENTING_SHARE if orient else 0
+    set_aside = round(len(set(groups)) * share)
     position = folds.shuffled_positions(groups, seed, "setting aside") if set_aside else np.zeros(len(groups))
     fitting, evidence = np.flatnonzero(position < set_aside), np.flatnonzero(position >= set_aside)
     if several:
@@ -109,4 +110,4 @@ def _certified(train: Outcomes, config: ClassifierConfig, seed: int, orient: boo
         gate = replace(gate, metrics={"target_helps": int(target == "helps")} if config.target == "best" else {})
     else:
         gate = raw_score_gate(train.take(fitting))
-    return certify(gate, train.take(evidence), [groups[row] for row in evidence.tolist()], config, seed, set_aside)
+    return certify(gate, train.take(evidence), [groups[row] for row in evidence.tolist()], config, seed, share)

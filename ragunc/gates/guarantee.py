@@ -14,7 +14,7 @@ class Guarantee:
     certified: bool
     """False if no skipping could be certified, so that the gate always retrieves."""
     needed: int | None = None
-    """If so, about how many distinct labelled questions it would take. None if more are unlikely to help."""
+    """If so, about how many distinct labelled questions it would take. None if these give no estimate."""
 
     @property
     def metrics(self) -> dict[str, float | None]:
@@ -36,7 +36,7 @@ class Guarantee:
         remedy = (
             f"label about {self.needed} distinct questions in all"
             if self.needed
-            else "more questions are unlikely to help, so try another score"
+            else "its most certain questions tie and lose more than that, or have no score, so try another score"
         )
         return (
             f"No skipping could be certified on {self.rows} questions at tolerance {self.tolerance:g} and confidence "
@@ -44,12 +44,15 @@ class Guarantee:
         )
 
 
-def across_folds(guarantees: Sequence[Guarantee]) -> tuple[dict[str, float | None], tuple[str, ...]]:
-    """The metrics and warnings of one gate per fold, with the questions needed counted before they are split."""
-    folds = len(guarantees)
+def across_folds(guarantees: Sequence[Guarantee], folds: int) -> tuple[dict[str, float | None], tuple[str, ...]]:
+    """The metrics and warnings of one gate per fold, with the questions needed counted before they are split.
+
+    `folds` is the number asked for, which a handful of questions may not have filled.
+    """
+    gates = len(guarantees)
     failed = [each for each in guarantees if not each.certified]
     sizes = sorted(each.needed for each in failed if each.needed)
-    needed = ceil(sizes[len(sizes) // 2] * folds / max(folds - 1, 1)) if sizes else None
+    needed = ceil(sizes[len(sizes) // 2] * folds / (folds - 1)) if sizes else None
     overall = replace(guarantees[0], rows=min(each.rows for each in guarantees), certified=not failed, needed=needed)
-    warnings = (f"{overall.statement.removesuffix('.')} ({len(failed)} of {folds} folds).",) if failed else ()
-    return overall.metrics | {"certified": (folds - len(failed)) / folds}, warnings
+    warnings = (f"{overall.statement.removesuffix('.')} ({len(failed)} of {gates} folds).",) if failed else ()
+    return overall.metrics | {"certified": (gates - len(failed)) / gates}, warnings

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import entropy
 
 from ragunc.errors import Incompatible, UserError
 from ragunc.gates import betting, folds
@@ -25,8 +26,8 @@ def harmless(n):
 @pytest.mark.parametrize("world", ["edge, tied and NaN scores", "edge, each question three times"])
 def test_the_guarantee_holds_at_the_edge_of_the_tolerance(world):
     broken, _ = simulate(WORLDS[world], 200, 1000)
-    # The lower limit shows that the world tempts the gate. The upper is 0.1 and two standard errors of 1,000 draws.
-    assert 0.03 < broken < 0.119
+    # The lower limit shows that the world tempts the gate.
+    assert 0.03 < broken <= 0.1
 
 
 def test_most_retrievals_are_skipped_where_they_are_useless():
@@ -81,8 +82,26 @@ def test_duplicates_are_not_more_evidence():
     assert (gate.guarantee.certified, gate.guarantee.rows) == (False, 100)
 
 
-def test_the_advice_allows_for_the_questions_that_are_set_aside():
-    assert fit_gate(noisy(100), CONFIG, 0, orient=True).guarantee.needed == 143
+def test_it_warns_that_a_frequent_question_is_not_protected():
+    # Half of the rows are one question, which only retrieval gets right.
+    train = table(np.zeros(1000), [1] * 500 + [0] * 500)
+    gate = fit_gate(train, CONFIG, 0, groups=[str(min(row, 500)) for row in range(1000)])
+    assert not gate.retrieve(train.features).any()
+    assert gate.warnings[0].startswith("Repeated questions count once")
+    assert not fit_gate(harmless(200), CONFIG, 0, groups=[str(row % 198) for row in range(200)]).warnings
+
+
+@pytest.mark.parametrize(("names", "fewest"), [("a", 142), ("ab", 171)])
+def test_the_advice_allows_for_the_questions_that_are_set_aside(names, fewest):
+    def guarantee(n):
+        return fit_gate(table(dict.fromkeys(names, np.arange(n)), [1] * n), CONFIG, 0, orient=True).guarantee
+
+    assert [guarantee(n).needed for n in (1, 7, fewest - 1)] == [fewest] * 3
+    assert guarantee(fewest).certified
+
+
+def test_the_advice_allows_for_the_folds():
+    assert out_of_fold(harmless(2), CONFIG, 0).metrics["n_needed"] == 143
     result = out_of_fold(harmless(100), CONFIG, 0)
     assert result.retrieved.all()
     assert (result.metrics["certified"], result.metrics["n_needed"]) == (0, 143)
@@ -101,7 +120,18 @@ def test_the_advice_follows_the_losses():
     assert close.needed == pytest.approx(2 * np.log(10) * 0.3 / 0.01**2, rel=0.05)
     assert advice(31, 29, close.needed // 200).certified
     assert advice(40, 0).needed is None
-    assert "unlikely to help" in advice(40, 0).statement
+    assert "try another score" in advice(40, 0).statement
+
+
+def test_a_few_unlucky_questions_do_not_condemn_a_score():
+    def guarantee(repeats):
+        # Retrieval helps the most certain question, and two more of the first ten.
+        never = [row not in (0, 4, 8) for row in range(120)] * repeats
+        return fit_gate(table(np.tile(np.arange(120), repeats), never), CONFIG, 0).guarantee
+
+    # ln(10) over the divergence of a rate of 1/120 from the tolerance.
+    assert guarantee(1).needed == pytest.approx(np.log(10) / entropy([1, 119], [0.02, 0.98]), rel=0.01)
+    assert guarantee(5).certified
 
 
 @pytest.mark.parametrize("target", ["wrong", "helps", "best"])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from ragunc import metrics
 from ragunc.gates import folds
@@ -82,15 +82,17 @@ def test_sets_equal_split_conformal_on_the_other_questions():
 
 
 def test_sets_cover_as_stated_over_many_draws():
+    """Judged by the true probabilities: the drawn labels are covered by construction, even if a fit has seen them."""
     coverage, copies = 0.9, 2
     generator, covered = np.random.default_rng(0), []
     groups = [str(row // copies) for row in range(40 * copies)]
     splits = folds.split(groups, 2, 0)
     for _ in range(1000):
         logprobs, _, labels = (np.repeat(each, copies, axis=0) for each in distorted(40, generator))
-        covered.append(recalibrate(logprobs, labels, splits, groups, coverage).sets[range(len(labels)), labels].mean())
+        sets = recalibrate(logprobs, labels, splits, groups, coverage).sets
+        covered.append((sets * softmax((logprobs - BIAS) / 3, axis=1)).sum(axis=1).mean())
     # Higher only because a set is never empty.
-    assert coverage <= np.mean(covered) < coverage + 0.03
+    assert coverage - 2 * np.std(covered) / 1000**0.5 < np.mean(covered) < coverage + 0.02
 
 
 @pytest.mark.parametrize("n", [1, 2, 7])
