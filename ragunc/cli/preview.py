@@ -15,7 +15,8 @@ def preview(grid: Grid) -> None:
         print(_printable(line))
     if not grid.sweeper:
         return
-    runs, prompts, further = 0, {}, False
+    runs, further = 0, False
+    prompts: dict[str, int] = {}
     for _, cell in grid.cells():
         own = answer_sets(cell.config, cell.plan.identity)
         runs, further = runs + 1, further or len(cell.plan.work) > len(own)

@@ -1,6 +1,7 @@
 """What the user reads when a run or a sweep ends."""
 
 import os
+import shlex
 import shutil
 import sys
 from collections import defaultdict
@@ -48,10 +49,18 @@ def show_next_steps(runs: Sequence[Run], config: RunConfig) -> None:
         if (runs[0].path / name).exists()
     ]
     print(f"\nResults: {_short(folder)}/\n  {'It' if len(runs) == 1 else 'Each folder'} holds {', '.join(files)}.")
+    if gates := [run.path / "gate" for run in runs if (run.path / "gate").is_dir()]:
+        print(f'Ask through a gate: {_program("python")} -m ragunc.ask {shlex.quote(_short(gates[0]))} "A question?"')
+    elsewhere = "" if _short(config.output_dir) == "outputs" else " " + shlex.quote(f"output_dir={config.output_dir}")
+    print(f"Write the report: {_program('python')} -m ragunc.report{elsewhere}")
     if config.tracking.enabled and store_uri(config.output_dir, config.tracking.uri) == embedded_uri(config.output_dir):
-        beside = Path(sys.executable).with_name("mlflow")  # `make run` activates no environment.
-        mlflow = _short(beside) if beside.exists() and shutil.which("mlflow") != str(beside) else "mlflow"
-        print(f"Compare runs: {mlflow} ui --backend-store-uri sqlite:///{_short(config.output_dir / 'mlflow.db')}")
+        store = shlex.quote(f"sqlite:///{_short(config.output_dir / 'mlflow.db')}")
+        print(f"Compare runs: {_program('mlflow')} ui --backend-store-uri {store}")
+
+
+def _program(name: str) -> str:
+    beside = Path(sys.executable).with_name(name)  # `make run` activates no environment.
+    return shlex.quote(_short(beside)) if beside.exists() and shutil.which(name) != str(beside) else name
 
 
 def _names(runs: Sequence[Run]) -> list[str]:

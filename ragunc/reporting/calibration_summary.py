@@ -59,8 +59,7 @@ def _recalibration(metrics: Metrics) -> str:
         f"Recalibrated on held-out folds{', with retrieval' if 'never_accuracy' in metrics else ''}: "
         f"ECE {with_interval(metrics, 'recalibrated_ece')} at accuracy {number(metrics, 'recalibrated_accuracy')}, or "
         f"{number(metrics, 'tempered_ece')} by a temperature of {metrics['temperature']:.2f} alone. Answer sets for "
-        f"{100 * metrics['conformal_level']:g}% coverage hold {metrics['conformal_size']:.1f} options, and the right "
-        f"one {metrics['conformal_coverage']:.0%} of the time."
+        f"{100 * metrics['conformal_level']:g}% coverage hold {metrics['conformal_size']:.1f} options on average."
     )
 
 

@@ -48,7 +48,7 @@ def main(bench):
         return PassageStore(retriever._folder, retriever._corpus, retriever._chunk)
 
     def nearest():
-        index = Neighbours(VECTORS, folder, bench.config("specter", faiss_factory="HNSW8"), "cpu")
+        index = Neighbours(VECTORS, folder.derived("faiss"), bench.config("specter", faiss_factory="HNSW8"), "cpu")
         return [candidate.row for candidate in index.search(VECTORS[299:], 1)[0]]
 
     works = {
