@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,8 @@ _PREDICTION_NAMES = ("prediction", "predicted_answer", "final_answer", "model_an
 _ANSWER_NAMES = (*_PREDICTION_NAMES, "answer", "response", "output")
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
+KEY_PREFIX = "key-"
+"""Keeps a spreadsheet from reading the key of a row as a number."""
 _GRADE_NAMES = ("grade", "usefulness")
 _VERDICTS = dict.fromkeys(("true", "yes", "right", "correct"), 1.0) | dict.fromkeys(
     ("false", "no", "wrong", "incorrect"), 0.0
@@ -72,13 +75,13 @@ def read_sheet(path: Path) -> Iterator[GradedRow]:
         row.check()
         if row.headerless or not row.has("key"):
             raise UserError(f"{path} has no columns named key and grade: restore them, or set another grader.path.")
-        key, grade = row.text("key").lower(), _grade(row)
-        if key:
-            yield GradedRow(key, grade, path, row.where)
+        key = row.text("key").lower()
+        if key.startswith(KEY_PREFIX):  # Other rows are the user's own, such as a total.
+            yield GradedRow(key, _grade(row), path, row.where)
 
 
 def _grade(row: Row) -> float | None:
-    if not (cell := row.text(name := row.first(_GRADE_NAMES)).lower()):
+    if not (cell := unicodedata.normalize("NFKC", row.text(name := row.first(_GRADE_NAMES))).lower()):
         return None
     if cell in _VERDICTS:
         return _VERDICTS[cell]

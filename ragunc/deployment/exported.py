@@ -55,7 +55,8 @@ class Exported:
         # The pinned commit belongs to the old name.
         unpinned = {"model.revision": None} if "model.name" in self.overrides else {}
         for key, value in {**unpinned, **self.overrides}.items():
-            section, (*path, last) = given, key.split(".")
+            section: Any = given
+            *path, last = key.split(".")
             for step in path:
                 if not isinstance(section := section.get(step), dict):
                     raise UserError(unknown_key(key, []))

@@ -3,16 +3,17 @@
 Its methods take scores and signals alone, so no outcome can reach a ruling.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ragunc.gates.confidence import Calibrator, fit_calibrator
+from ragunc.gates.confidence import Calibrator, cross_fitted, fit_calibrator
 from ragunc.gates.outcomes import Features
 from ragunc.metrics.inputs import Flags, Floats
 
 _SCORE = "closed_book_ue_"
-_EMPTY = "closed_book_empty"
+_EMPTY, _RAG_EMPTY = "closed_book_empty", "rag_empty"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +28,11 @@ class Arbiter:
     unaided: Calibrator
     """For a closed-book answer with no other beside it. Like the gate, it reads that answer's scores."""
     rag: Calibrator
-    closed_book: Calibrator | None
-    """For a closed-book answer, given both. A plain gate has none, and so keeps every RAG answer that it asks for."""
     abstain_below: float
+    closed_book: Calibrator | None = None
+    """For a closed-book answer, given both. A plain gate has none, and so keeps every RAG answer that it asks for."""
+    overrules: bool = False
+    """Whether its choice has earned trust. Otherwise only an empty RAG answer gives way."""
 
     def doubts(self, scores: Features) -> Flags:
         """Where it would abstain on the closed-book answer, and so retrieves first, whatever the gate says."""
@@ -43,21 +46,45 @@ class Arbiter:
             rag = self.rag.probability(signals)
             if self.closed_book is not None:
                 rival = self.closed_book.probability(signals)
-                # Of two equal answers, the one with passages behind it.
-                keeps_rag = retrieved & ((rag >= rival) | (signals["same_answer"] == 1))
+                overruled = _overruled(rival, rag, signals) & (self.overrules or signals[_RAG_EMPTY] == 1)
+                keeps_rag = retrieved & ~overruled
                 confidence = np.where(retrieved, rival, confidence)
             confidence = np.where(keeps_rag, rag, confidence)
         return Rulings(keeps_rag, confidence, confidence < self.abstain_below)
 
 
-def fit_arbiter(
-    signals: Features, never_right: Flags, always_right: Flags, *, chooses: bool, abstain_below: float = 0.0
-) -> Arbiter:
-    """On training questions that were all answered both ways."""
+def fit_confidence(signals: Features, never_right: Flags, always_right: Flags, abstain_below: float) -> Arbiter:
+    """All that a plain gate needs, from training questions that were answered both ways."""
     before_retrieval = {name: values for name, values in signals.items() if name.startswith((_SCORE, _EMPTY))}
-    return Arbiter(
-        unaided=fit_calibrator(before_retrieval, never_right, _EMPTY),
-        rag=fit_calibrator(signals, always_right, "rag_empty"),
-        closed_book=fit_calibrator(signals, never_right, _EMPTY) if chooses else None,
-        abstain_below=abstain_below,
+    unaided = fit_calibrator(before_retrieval, never_right, _EMPTY)
+    return Arbiter(unaided, fit_calibrator(signals, always_right, _RAG_EMPTY), abstain_below)
+
+
+def fit_choice(
+    arbiter: Arbiter,
+    signals: Features,
+    right: tuple[Flags, Flags],
+    retrieved: Flags,
+    groups: Sequence[str],
+    seed: int,
+) -> tuple[Arbiter, list[str]]:
+    """Lets it choose between the answers, if that gains on held-out training questions by more than a standard error.
+
+    Few questions tell the two answers apart, so without this check it would often choose by noise.
+    """
+    never_right, always_right = right
+    rival = cross_fitted(signals, never_right, _EMPTY, groups, seed)
+    overruled = retrieved & _overruled(rival, cross_fitted(signals, always_right, _RAG_EMPTY, groups, seed), signals)
+    saved, lost = (int((overruled & one & ~other).sum()) for one, other in (right, right[::-1]))
+    earned = bool(saved - lost > np.sqrt(saved + lost))
+    warning = (
+        f"On held-out training questions, preferring the closed-book answer saved {saved} right answers and lost "
+        f"{lost}, which is no clear gain, so the arbiter keeps every RAG answer that is not empty."
     )
+    chooser = replace(arbiter, closed_book=fit_calibrator(signals, never_right, _EMPTY), overrules=earned)
+    return chooser, [] if earned else [warning]
+
+
+def _overruled(closed_book: Floats, rag: Floats, signals: Features) -> Flags:
+    """Of two equal answers, the one with passages behind it stands."""
+    return (closed_book > rag) & (signals["same_answer"] != 1)

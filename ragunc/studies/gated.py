@@ -14,7 +14,7 @@ from ragunc.data.splits import wording
 from ragunc.engine.ledger import Cost
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
-from ragunc.gates.arbiter import Rulings, fit_arbiter
+from ragunc.gates.arbiter import Rulings, fit_choice, fit_confidence
 from ragunc.gates.fitting import check_classifier, fit_gate
 from ragunc.gates.oracle import oracle_choice
 from ragunc.gates.outcomes import Features, Outcomes
@@ -31,7 +31,7 @@ from ragunc.studies.grading import importance_metrics, oracle_metrics, outcome_t
 from ragunc.studies.scoring import open_scorer, scores_of, subject_of
 from ragunc.uncertainty.scorer import Scored
 
-RESULT_VERSION = 2
+RESULT_VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -96,14 +96,14 @@ class Gated:
         # A density method's own training questions look typical to it, so their scores would mislead the classifier.
         rows = np.flatnonzero([question.id not in scored.reserved for question in self.train])
         fitting = train.outcomes(scored, *train_grades).take(rows)
-        gate = fit_gate(fitting, classifier, seed, groups=[repr(wording(self.train[row])) for row in rows])
-        arbiter = fit_arbiter(
-            {name: values[rows] for name, values in train.signals(scored, rag_scored).items()},
-            is_right(fitting.never_correct),
-            is_right(fitting.always_correct),
-            chooses=self.chooses,
-            abstain_below=bench.config.pipeline.abstain_below,
-        )
+        groups = [repr(wording(self.train[row])) for row in rows]
+        gate = fit_gate(fitting, classifier, seed, groups=groups)
+        seen = {name: values[rows] for name, values in train.signals(scored, rag_scored).items()}
+        right = is_right(fitting.never_correct), is_right(fitting.always_correct)
+        arbiter, notes = fit_confidence(seen, *right, bench.config.pipeline.abstain_below), list[str]()
+        if self.chooses:
+            asked = gate.retrieve(fitting.features) | arbiter.doubts(fitting.features)
+            arbiter, notes = fit_choice(arbiter, seen, right, asked, groups, seed)
 
         features, signals = test.features(scored), test.signals(scored, rag_scored)
         retrieved = gate.retrieve(features) | arbiter.doubts(features)
@@ -126,7 +126,7 @@ class Gated:
             confidence=rulings.confidence,
             files=gate_files(bench, self.scorer, gate, arbiter),
         )
-        verdicts.warnings += few_questions(len(fitting))
+        verdicts.warnings += [*notes, *few_questions(len(fitting))]
         if classifier.name == "best":
             oracle = oracle_choice(fitting, test.outcomes(scored, *test_grades), classifier, seed)
             verdicts.metrics |= oracle_metrics(oracle.decisions[oracle.classifier], *test_grades, seed)

@@ -76,6 +76,20 @@ def test_confidence_is_near_the_true_chance_of_being_right(arbiter, gate, folder
         assert metrics["ece"] < 0.06 and metrics["raw_ece"] > 0.12
 
 
+def test_an_arbiter_that_cannot_tell_the_answers_apart_does_not_choose_by_noise(tmp_path):
+    def blind(cases):
+        """Each answer keeps its stated probability, and takes the text of another question's."""
+        texts = [(c.closed_book.partition("@")[0], c.rag.partition("@")[0]) for c in reversed(cases)]
+        return [
+            replace(c, closed_book=f"{a}{c.closed_book[-7:]}", rag=f"{b}{c.rag[-7:]}")
+            for c, (a, b) in zip(cases, texts, strict=True)
+        ]
+
+    findings = studied(tmp_path, blind(TRAIN[:100]), blind(TEST[:60]), pipeline=ARBITER | {"abstain_below": 1.0})
+    assert findings.metrics["overruled"] == 0 and findings.metrics["retrieval_rate"] == 1
+    assert "no clear gain" in " ".join(findings.warnings)
+
+
 def test_no_test_label_reaches_an_arbiter(folder):
     honest = studied(folder, TRAIN[:80], TEST[:40], pipeline=ARBITER | {"abstain_below": 0.4})
     relabelled = [replace(case, reference="closedslip") for case in TEST[:40]]

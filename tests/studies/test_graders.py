@@ -118,6 +118,7 @@ SAVES = {
     "German Excel": lambda t, p: t.to_csv(p, index=False, sep=";", decimal=",", encoding="cp1252", errors="replace"),
     "Unicode text": lambda t, p: t.to_csv(p, index=False, sep="\t", encoding="utf-16", lineterminator="\r\n"),
     "a workbook beside it": lambda t, p: t.to_excel(p.with_suffix(".xlsx"), index=False, startrow=2),
+    "a total": lambda t, p: pd.concat([t, pd.DataFrame({"key": ["Sum"], "grade": [5]})]).to_csv(p, index=False),
     "percentages": lambda t, p: t.assign(grade=t.grade.map("{:.0%}".format)).to_csv(p, index=False),
 }
 

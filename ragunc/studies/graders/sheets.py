@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
-from ragunc.data.answers import GradedRow, read_sheet
+from ragunc.data.answers import KEY_PREFIX, GradedRow, read_sheet
 from ragunc.data.records import Question
 from ragunc.errors import UserError
 from ragunc.files import digest
@@ -82,7 +82,7 @@ class Sheets:
 
 def key_of(question: Question, answer: str) -> str:
     """Of the texts, so that a grade follows its answer into any run, and never passes to another answer."""
-    return f"key-{digest([question.text, answer])[:14]}"
+    return KEY_PREFIX + digest([question.text, answer])[:14]
 
 
 def _created(path: Path, content: bytes) -> bool:
