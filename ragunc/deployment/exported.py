@@ -63,6 +63,11 @@ class Exported:
             section[last] = value
         return validated(Setup, given)
 
+    @property
+    def guarantee(self) -> str | None:
+        guarantee = self.gate.guarantee
+        return guarantee.statement if guarantee and guarantee.certified else None
+
     def compare(self, **identities: Any) -> None:
         """Warns of each part that is no longer what the gate was fitted for."""
         fitted_for = self.content.fitted_for
@@ -70,7 +75,7 @@ class Exported:
             self.warn(f"This gate's {' and '.join(changed)} changed since it was fitted")
 
     def warn(self, change: str) -> None:
-        void = "its guarantee is void" if self.gate.guarantee else "its measured accuracy no longer applies"
+        void = "its guarantee is void" if self.guarantee else "its measured accuracy no longer applies"
         warnings.warn(f"{change}, so {void} and its confidence may be off: fit it again.", stacklevel=2)
 
 

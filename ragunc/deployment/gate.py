@@ -38,9 +38,8 @@ class Gate:
 
     @property
     def guarantee(self) -> str | None:
-        """What `classifier=certified` promised, in a sentence."""
-        guarantee = self._exported.gate.guarantee
-        return guarantee.statement if guarantee else None
+        """What `classifier=certified` promised, in a sentence. None if nothing was certified."""
+        return self._exported.guarantee
 
     def should_retrieve(self, scores: Mapping[str, float] | float) -> bool:
         """From the closed-book answer's scores by name, or from its only score. NaN retrieves."""
