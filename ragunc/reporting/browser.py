@@ -121,7 +121,7 @@ def _rows(record: Record, kinds: Mapping[str, Flags], pool: _Pool) -> Iterator[b
             new: list[dict[str, Any]] = []
             trace = _trace(traces, place, cells["id"])
             used = cells.get("passage_ids") or []
-            searched = [name for step in trace.get("steps", []) for name in step.get("passage_ids") or []]
+            searched = [name for step in trace.get("steps", []) for name in _passage_ids(step)]
             row = {
                 "place": place,
                 "question": pool.number(_question(cells), new),
@@ -165,9 +165,15 @@ def _trace(lines: Sequence[bytes], place: int, name: str) -> dict[str, Any]:
     """Empty unless the line is whole and of this question, which the page says."""
     try:
         trace = json.loads(lines[place])
-        return trace if trace["id"] == name and all("event" in step for step in trace["steps"]) else {}
-    except (LookupError, ValueError, TypeError):
+        return trace if trace["id"] == name and all(step.get("event") for step in trace["steps"]) else {}
+    except (LookupError, ValueError, TypeError, AttributeError):
         return {}
+
+
+def _passage_ids(step: Mapping[str, Any]) -> list[str]:
+    """A user's own pipeline may note anything under this name."""
+    noted = step.get("passage_ids")
+    return [name for name in noted if isinstance(name, str)] if isinstance(noted, list) else []
 
 
 def _question(cells: Mapping[str, Any]) -> dict[str, Any]:

@@ -70,7 +70,8 @@ def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
         verb = "raised" if accuracy.verdict == "better" else "lowered"
         outcome = f"{verb} accuracy from {accuracy.before:.1%} to {accuracy.after:.1%}"
     else:
-        where, outcome = where.removesuffix(f" ({size})"), f"made no detectable difference to accuracy at {size}"
+        where = where.replace(f" ({size})", "").replace(f"({size}, ", "(")
+        outcome = f"made no detectable difference to accuracy at {size}"
     trust, error = (brier.verdict, interval_verdict(record, "ece")) if brier else (None, None)
     link = "and" if (trust or error) == accuracy.verdict else "but"
     if trust:
@@ -99,7 +100,7 @@ def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
 def _several(effects: Sequence[Effect], sets: Mapping[str, str]) -> Finding:
     names = list(dict.fromkeys(sets[effect.record.questions] for effect in effects))
     verdicts = [effect.accuracy.verdict for effect in effects]
-    where = names[0] if len(names) == 1 else f"{len(names)} sets of open questions"
+    where = names[0] if len(names) == 1 else f"{len(names)} sets of questions used for gates and pipelines"
     details = []
     for title, sign, verdict in (("gain", 1, "better"), ("loss", -1, "worse")):
         if moved := [effect for effect in effects if effect.accuracy.verdict == verdict]:

@@ -104,6 +104,9 @@ def _check_predictions(record: Record) -> None:
     table = record.arrow("predictions")
     needed = ["prediction", "correct", *(["probs", "confidence"] if record.study == "calibration" else [])]
     prefixes = ["", *(prefix for prefix in ("never_", "always_") if f"{prefix}accuracy" in record.metrics)]
+    if record.study == "calibration":
+        _require({"model", "retriever"} <= record.labels.keys())
+        _require(all(record.metrics[p + name] is not None for p in prefixes for name in ("ece", "ace", "brier")))
     _require(table.num_rows == record.metrics["n"] and bool(record.questions))
     # Results that contradict their own rows would put a wrong number on the page.
     grades = record.grades()

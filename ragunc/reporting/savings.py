@@ -59,8 +59,8 @@ def _subject(trial: Trial) -> str:
 def _finding(where: str, trials: Sequence[Trial]) -> Finding:
     savers, gains = [trial for trial in trials if trial.saved > 0], list(_gains(trials))
     if not savers:
-        which = f"{_subject(trials[0])} searched" if len(trials) == 1 else f"all {len(trials):,} methods searched"
-        headline = f"{where}, nothing was saved: {which} at least as often as always retrieving."
+        which = {1: _subject(trials[0]), 2: "both methods"}.get(len(trials), f"all {len(trials):,} methods")
+        headline = f"{where}, nothing was saved: {which} searched at least as often as always retrieving."
         top = max(trials, key=lambda trial: trial.accuracy.difference)
         details = gains or [
             f"{'The most accurate is ' + _subject(top) + '. ' if len(trials) > 1 else ''}{_accuracy(top)}"

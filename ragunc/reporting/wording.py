@@ -66,14 +66,14 @@ def dataset_name(record: Record) -> str:
 def question_sets(records: Sequence[Record]) -> dict[str, str]:
     """A name for each `Record.questions`, as in `medqa (n = 200)`, in the order of the names."""
     firsts = sorted(
-        (dataset_name(runs[0]), -runs[0].metrics["n"], runs[0].study != "calibration", key)
+        (dataset_name(runs[0]), -runs[0].metrics["n"], not runs[0].arrow("predictions", "options").num_columns, key)
         for key, runs in grouped(records, lambda record: record.questions).items()
     )
-    kinds = Counter((name, size) for name, size, _ in {first[:3] for first in firsts})
+    kinds = Counter(name for name, _ in {(name, is_open) for name, _, is_open, _ in firsts})
     alike, seen, names = Counter(first[:3] for first in firsts), Counter[object](), {}
     for name, size, is_open, key in firsts:
         seen[name, size, is_open] += 1
-        kind = (", open" if is_open else ", multiple choice") if kinds[name, size] > 1 else ""
+        kind = (", open" if is_open else ", multiple choice") if kinds[name] > 1 else ""
         number = f", set {seen[name, size, is_open]}" if alike[name, size, is_open] > 1 else ""
         names[key] = f"{name} (n = {-size:,}{kind}{number})"
     return names

@@ -106,6 +106,11 @@ def test_another_limit_is_kept_apart_and_the_page_says_why(sweep, tmp_path):
     assert "limit=12" in finding.details[0] and "limit=20" in finding.details[0]
 
 
+def test_a_data_sets_two_kinds_of_question_are_named(sweep):
+    names = question_sets([sweep.calibration("demo"), sweep.gated("demo")])
+    assert list(names.values()) == ["demo (n = 12, multiple choice)", "demo (n = 12, open)"]
+
+
 def test_questions_are_the_same_whatever_the_study_or_order_but_not_after_an_edit(sweep):
     gate = sweep.gated()
     same = gate.questions
