@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -22,6 +23,19 @@ def real_data():
     if not folder.is_dir():
         missing(f"no real data at {folder}: set RAGUNC_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """A headless browser whose own background traffic is switched off."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        missing("no chromium on PATH: install it")
+    quiet = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    quiet += ["--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.synthetic_runs import Sweep
 from ragunc.cli.report import main
@@ -20,11 +20,8 @@ from ragunc.reporting.loading import load_runs
 from ragunc.reporting.wording import question_sets
 from ragunc.reporting.writing import compose, write_report
 from ragunc.results.folder import write_table
-from tests.servers import missing
 
 MARKUP = "</script><img src=x onerror=console.error(1)><b>{{ 7*7 }} & $x_1$"
-QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-QUIET += ["--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(scope="module")
@@ -45,14 +42,6 @@ def reported(tmp_path_factory):
         subprocess.run(command, capture_output=True, text=True, check=True),
         sweep.output_dir / "report",
     )
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (program := shutil.which("chromium")):
-        missing("no chromium on PATH: install it")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
 
 
 def test_the_command_writes_every_table_and_figure_without_torch(reported):
