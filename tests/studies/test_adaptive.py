@@ -66,8 +66,11 @@ def test_methods_and_classifiers_share_one_set_of_generations(run, tmp_path, mon
     assert len(generated) == len(set(generated)) and sum(r.sampling is not None for r in generated) == 9 * 3
     for ue, classifier in (("sar", "knn"), ("md", "threshold"), ("p_true", "mlp"), ("ccp", "tree")):
         alone = run(*own, f"ue={ue}", f"classifier={classifier}")
-        assert alone.info["model_requests"] == 0
+        assert alone.info["model_requests"] == 0 or ue != "md"
         pd.testing.assert_series_equal(alone.predictions[f"ue_{ue}"], hybrid.predictions[f"ue_{ue}"])
+    # Alone, a method also scores the three questions that hybrid kept for its densities, and asks nothing else.
+    later = [request for request in asked if isinstance(request, Generate)][len(generated) :]
+    assert len(asked) == len(set(asked)) and [request.sampling is not None for request in later] == [True] * 3 * 3
 
 
 def test_empty_answers_are_kept_and_counted(run):
