@@ -27,7 +27,7 @@ OVERDRAFT = 6
 """How many shares a run may spend to show its fewest. The first run on a corpus pays for passages that others reuse."""
 _ROWS_AT_ONCE = 25
 _ANSWER = ("prediction", "correct", "grade", "confidence", "probs")
-_COLUMNS = ("id", "question", "options", "label", "answers", "passage_ids", "retrieved")
+_COLUMNS: tuple[str, ...] = ("id", "question", "options", "label", "answers", "passage_ids", "retrieved", "abstained")
 _COLUMNS += tuple(prefix + name for prefix in ("", "never_", "always_") for name in _ANSWER)
 
 
@@ -94,7 +94,7 @@ def _kinds(record: Record) -> dict[str, Flags]:
     """Only those that the run can have. Without a gate, answers made elsewhere are closed-book against RAG."""
     grades, table = record.grades(), record.arrow("predictions", "retrieved", "confidence")
     columns = {name: table[name].to_numpy() for name in table.column_names}
-    kinds, final = {}, grades[""]
+    kinds, final = dict[str, Flags](), grades[""]
     if "never_" in grades and ("always_" in grades or record.study == "calibration"):
         retrieved = columns.get("retrieved", True)
         informed = final if "retrieved" in columns else grades.get("always_", final)
@@ -127,6 +127,7 @@ def _rows(record: Record, kinds: Mapping[str, Flags], pool: _Pool) -> Iterator[b
                 "question": pool.number(_question(cells), new),
                 "kinds": [kind for kind, flags in kinds.items() if flags[place]],
                 "retrieved": cells.get("retrieved"),
+                "withheld": cells.get("abstained") or None,
                 "used": len(set(used)),
                 "passages": [passages.number(name, new) for name in dict.fromkeys([*used, *searched])],
                 "answers": {p: _answer(cells, p) for p in ("", "never_", "always_") if f"{p}prediction" in cells},

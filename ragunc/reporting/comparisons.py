@@ -14,6 +14,7 @@ from ragunc.metrics.inputs import Floats
 from ragunc.metrics.significance import ALPHA, grade_test, holm, paired_t
 from ragunc.reporting.blocks import Number, Verdict
 from ragunc.reporting.records import Record
+from ragunc.reporting.summary import direction
 from ragunc.reporting.wording import answerer, joined, natural_order, policy, retrieval
 
 
@@ -33,9 +34,19 @@ class Change:
 
     @property
     def verdict(self) -> Verdict | None:
-        if self.p_holm >= ALPHA:
+        """The interval allows for an unseen worst case, so it can hold zero where the test rejects. Both must agree."""
+        if self.p_holm >= ALPHA or self.spans_zero:
             return None
         return "better" if (self.difference < 0) == self.lower_is_better else "worse"
+
+    @property
+    def spans_zero(self) -> bool:
+        return self.low is not None and self.high is not None and self.low <= 0 <= self.high
+
+    @property
+    def passes_alone(self) -> bool:
+        """Whether only the correction keeps it from a verdict."""
+        return self.p < ALPHA <= self.p_holm and not self.spans_zero
 
     @property
     def measurable_loss(self) -> bool:
@@ -112,10 +123,8 @@ def compare(records: Sequence[Record]) -> Comparisons:
 
 def interval_verdict(record: Record, error: str) -> Verdict | None:
     """For ECE and ACE, which are no means over questions and so have no paired test, only a paired interval."""
-    low, high = (record.metrics.get(f"delta_{error}_{end}") for end in ("lo", "hi"))
-    if low is None or high is None:
-        return None
-    return "better" if high < 0 else "worse" if low > 0 else None
+    sign = direction(record.metrics, f"delta_{error}")
+    return "better" if sign < 0 else "worse" if sign > 0 else None
 
 
 def _on_choices(record: Record, final: Floats, never: Floats) -> Effect:

@@ -20,6 +20,10 @@ _LONGEST_VALUE = 40
 
 def result_keys(config: Mapping[str, Any]) -> dict[str, str]:
     unused = _UNUSED.get(config.get("study", ""), ())
+    # A sweep's cells that differ in these alone share a folder, whose config is that of whichever came first.
+    retriever = config.get("retriever", {}).get("kind")
+    if config.get("study") == "calibration" and retriever in ("none", "evidence"):
+        unused += ("corpus", "chunk", "top_k", *(["position"] if retriever == "none" else []))
     used = {group: section for group, section in config.items() if group not in unused}
     return {key: value for key, value in _leaves(used) if not _NEVER_MATTERS.fullmatch(key)}
 

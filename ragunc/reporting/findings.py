@@ -60,7 +60,9 @@ def stated(p: float) -> str:
 
 def _p(change: Change) -> str:
     corrected = f"corrected {stated(change.p_holm)}"
-    return corrected + (", though it would pass as a lone test" if change.p < ALPHA <= change.p_holm else "")
+    if change.passes_alone:
+        return f"{corrected}, uncorrected {stated(change.p)}"
+    return corrected + (", but the interval includes zero" if change.p_holm < ALPHA and change.spans_zero else "")
 
 
 def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
@@ -69,18 +71,24 @@ def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
     if accuracy.verdict:
         verb = "raised" if accuracy.verdict == "better" else "lowered"
         outcome = f"{verb} accuracy from {accuracy.before:.1%} to {accuracy.after:.1%}"
+    elif accuracy.passes_alone:
+        outcome = (
+            f"moved accuracy from {accuracy.before:.1%} to {accuracy.after:.1%}, which passes as a lone test but not "
+            "after the correction for this report's other tests"
+        )
     else:
         where = where.replace(f" ({size})", "").replace(f"({size}, ", "(")
         outcome = f"made no detectable difference to accuracy at {size}"
     trust, error = (brier.verdict, interval_verdict(record, "ece")) if brier else (None, None)
     link = "and" if (trust or error) == accuracy.verdict else "but"
     if trust:
-        outcome += f", {link} made the model's probabilities {trust}"
+        outcome += f", {link} made the model's probabilities (Brier score) {trust}"
     if error and error != trust:
-        outcome += (
-            f", {'though it' if trust else link} {'lowered' if error == 'better' else 'raised'} calibration error"
-        )
-    levels = "" if accuracy.verdict else f"from {accuracy.before:.1%} to {accuracy.after:.1%}, "
+        moved = "lowered" if error == "better" else "raised"
+        outcome += f", {'though it' if trust else link} {moved} calibration error (by an uncorrected interval)"
+    levels = (
+        "" if accuracy.verdict or accuracy.passes_alone else f"from {accuracy.before:.1%} to {accuracy.after:.1%}, "
+    )
     details = [
         f"Accuracy: {levels}{in_points(accuracy)}; {_p(accuracy)}. It fixed {counted(effect.fixed, 'answer')} and "
         f"broke {effect.broke:,}."
@@ -88,20 +96,24 @@ def _single(effect: Effect, sets: Mapping[str, str]) -> Finding:
     if brier:
         low, high = (rounded(end, 3, signed=True) for end in (brier.low, brier.high))
         details.append(
-            f"Brier score: from {brier.before:.3f} to {brier.after:.3f}, {brier.verdict or 'within noise'} (change "
+            f"Brier score: from {brier.before:.3f} to {brier.after:.3f}, {_standing(brier)} (change "
             f"{low} to {high}; {_p(brier)}). Calibration error (ECE): from {rounded(record.metrics['never_ece'], 3)} "
             f"to {rounded(record.metrics['ece'], 3)}, {error or 'within noise'} by its uncorrected interval."
         )
     means = "retrieval" if effect.setting == "retrieval" else f"retrieval ({effect.setting})"
     headline = f"On {where} with {answerer(record)}, {means} {outcome}."
-    return _finding([accuracy.verdict, trust, error], headline, details)
+    return _finding([accuracy, brier], headline, details, error)
+
+
+def _standing(change: Change) -> str:
+    return change.verdict or ("unclear" if change.passes_alone else "within noise")
 
 
 def _several(effects: Sequence[Effect], sets: Mapping[str, str]) -> Finding:
     names = list(dict.fromkeys(sets[effect.record.questions] for effect in effects))
     verdicts = [effect.accuracy.verdict for effect in effects]
     where = names[0] if len(names) == 1 else f"{len(names)} sets of questions used for gates and pipelines"
-    details = []
+    details, lone = [], sum(effect.accuracy.passes_alone for effect in effects)
     for title, sign, verdict in (("gain", 1, "better"), ("loss", -1, "worse")):
         if moved := [effect for effect in effects if effect.accuracy.verdict == verdict]:
             top = max(moved, key=lambda effect: sign * effect.accuracy.difference)
@@ -112,7 +124,6 @@ def _several(effects: Sequence[Effect], sets: Mapping[str, str]) -> Finding:
     if quiet := [effect.accuracy for effect in effects if not effect.accuracy.verdict]:
         least, most = (_points(pick(change.difference for change in quiet)) for pick in (min, max))
         span = least if least == most else f"{least} to {most}"
-        lone = sum(change.p < ALPHA for change in quiet)
         details.append(
             f"In {counted(len(quiet), 'setting')} the change ({span} points) can't be told from noise"
             + (f" after the correction; {lone:,} would pass as a lone test." if lone else ".")
@@ -130,12 +141,13 @@ def _several(effects: Sequence[Effect], sets: Mapping[str, str]) -> Finding:
         outcome = _tally(verdicts, "raised accuracy", "lowered it" if "better" in verdicts else "lowered accuracy")
     else:
         outcome = f"made no detectable difference to accuracy in any of {len(effects):,} settings"
+        outcome += f" after the correction for many tests, though {lone:,} would pass as a lone test" if lone else ""
     headline = f"On {where}, retrieval {outcome}."
     if any(briers):
         headline += f" The probabilities (Brier score) {_tally(briers, 'improved', 'worsened', of='')}."
     elif briers:
         details.append("The probabilities (Brier score) showed no detectable change.")
-    return _finding([*verdicts, *briers], headline, details)
+    return _finding([change for e in effects for change in (e.accuracy, e.brier)], headline, details)
 
 
 def _tally(verdicts: Sequence[Verdict | None], better: str, worse: str, of: str = " of {:,} settings") -> str:
@@ -145,6 +157,10 @@ def _tally(verdicts: Sequence[Verdict | None], better: str, worse: str, of: str 
     return f"{verb} in {count:,}{of.format(len(verdicts))}" + "".join(f" and {v} in {n:,}" for v, n in rest)
 
 
-def _finding(verdicts: Sequence[Verdict | None], headline: str, details: Sequence[str]) -> Finding:
-    moved = {verdict for verdict in verdicts if verdict}
-    return Finding("mixed" if len(moved) > 1 else moved.pop() if moved else "within noise", headline, details)
+def _finding(
+    changes: Sequence[Change | None], headline: str, details: Sequence[str], error: Verdict | None = None
+) -> Finding:
+    tested = [change for change in changes if change]
+    if moved := {verdict for verdict in (error, *(change.verdict for change in tested)) if verdict}:
+        return Finding("mixed" if len(moved) > 1 else moved.pop(), headline, details)
+    return Finding("unclear" if any(change.passes_alone for change in tested) else "within noise", headline, details)

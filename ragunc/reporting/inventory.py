@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ragunc.reporting.blocks import Block, Finding, Note, Number, Section, Table
+from ragunc.reporting.calibration.models import stored
 from ragunc.reporting.differences import differing, result_keys, settings
 from ragunc.reporting.loading import Runs
 from ragunc.reporting.records import Record
@@ -32,6 +33,12 @@ def cautions(runs: Runs, sets: Mapping[str, str]) -> Iterator[Finding]:
             details.append(f"{which} {sets[record.questions]}: “{_cut(text)}”")
         headline = f"{len(alarmed):,} of {counted(len(runs.records), 'run')} raised alarms that bear on their figures."
         yield Finding("caution", headline, _first(details))
+    if dated := _dated(runs.records):
+        headline = (
+            f"{counted(len(dated), 'run')} came from an earlier version of ragunc's study than others here, so "
+            "figures of the same name may differ in meaning: run the same commands again."
+        )
+        yield Finding("caution", headline, [listed([record.path.name for record in dated], MOST_DETAILS)])
     if splits := list(_splits(runs.records, sets)):
         yield Finding("caution", "Some runs on one data set answered different questions, so are kept apart.", splits)
 
@@ -64,14 +71,20 @@ def section(runs: Runs, sets: Mapping[str, str]) -> Section:
 
 
 def _row(record: Record, sets: Mapping[str, str]) -> list[str | Number]:
-    accuracy = Number(*(record.metrics.get(f"accuracy{end}") for end in ("", "_lo", "_hi")))
+    accuracy = stored(record, "accuracy")
     finished = record.info["finished"][:16].replace("T", " ")
     return [sets[record.questions], run_name(record), accuracy, finished, record.path.name]
 
 
+def _dated(records: Sequence[Record]) -> list[Record]:
+    versions = {record: record.info["identity"].get(record.study, 0) for record in records}
+    latest = {study: max(map(versions.__getitem__, own)) for study, own in grouped(records, lambda r: r.study).items()}
+    return [record for record in records if versions[record] < latest[record.study]]
+
+
 def _splits(records: Sequence[Record], sets: Mapping[str, str]) -> Iterator[str]:
     """For each data set whose runs differ in their questions, why. Multiple-choice and open ones differ plainly."""
-    for same_name in grouped(records, lambda record: (dataset_name(record), record.study == "calibration")).values():
+    for same_name in grouped(records, lambda record: (dataset_name(record), record.multiple_choice)).values():
         parts = list(grouped(same_name, lambda record: record.questions).values())
         if len(parts) == 1:
             continue
@@ -83,7 +96,8 @@ def _splits(records: Sequence[Record], sets: Mapping[str, str]) -> Iterator[str]
             for part, config in zip(parts, configs, strict=True)
         ]
         cause = "" if keys else " The data set's file changed between them."
-        cause += " An adaptive run holds some questions back for training." if "study" in keys else ""
+        if "adaptive" in {config["study"] for config in configs} and "study" in keys and "dataset.path" not in keys:
+            cause += " An adaptive run holds some questions back for training."
         yield f"{'; '.join(described)}.{cause} To compare them, run them on the same questions."
 
 

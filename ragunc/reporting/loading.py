@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,8 @@ from ragunc.results.folder import FORMAT_VERSION, runs_under
 Reason = Literal["failed", "damaged", "too new", "superseded"]
 
 _STUDIES = ("calibration", "adaptive", "evaluate")
+_GRID_AXES = {"top_k": "top_k", "max_length": "retriever.max_length", "position": "position"}
+"""Labels, with their keys. A calibration grid invites comparison along them, so any other difference must show."""
 # Ten times as fast as the pure-Python one, where PyYAML was built with it.
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -148,11 +150,12 @@ def _with_variants(records: Sequence[Record]) -> list[Record]:
     configs = {record: result_keys(record.config) for record in records}
     twins = defaultdict(list)
     for record in records:
-        twins[_cell(record), record.questions].append(record)
+        twins[_cell(record, _GRID_AXES if record.study == "calibration" else ()), record.questions].append(record)
     telling: dict[str, set[Any]] = defaultdict(set)
     for alike in (alike for alike in twins.values() if len(alike) > 1):
         for key in differing([configs[record] for record in alike]):
-            telling[key].add(_kind(alike[0], key))
+            if not any(key == own and label in alike[0].labels for label, own in _GRID_AXES.items()):
+                telling[key].add(_kind(alike[0], key))
     # One config for each value is all that is needed to tell look-alike values apart.
     values = [{key: value} for key in telling for value in {each[key] for each in configs.values() if key in each}]
     named = []
@@ -162,8 +165,8 @@ def _with_variants(records: Sequence[Record]) -> list[Record]:
     return named
 
 
-def _cell(record: Record) -> tuple[Any, ...]:
-    return record.study, *sorted(record.labels.items())
+def _cell(record: Record, apart_from: Container[str] = ()) -> tuple[Any, ...]:
+    return record.study, *sorted(label for label in record.labels.items() if label[0] not in apart_from)
 
 
 def _kind(record: Record, key: str) -> tuple[str, str | None]:

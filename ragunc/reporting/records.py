@@ -44,6 +44,19 @@ class Record:
         key = (options, columns["label"]) if options and any(options) else (columns["answers"],)
         return digest(sorted(zip(columns["id"], columns["question"], *key, strict=True), key=lambda row: row[0]))
 
+    @cached_property
+    def multiple_choice(self) -> bool:
+        return any(self.columns("predictions", "options").get("options", ()))
+
+    @cached_property
+    def score_name(self) -> str:
+        """Of a gate. Scores made elsewhere go by their columns, as their file's name differs between data sets."""
+        if "ue" in self.labels:
+            return self.labels["ue"]
+        columns = self.arrow("outcomes").column_names if self.has("outcomes") else []
+        names = [name.removeprefix("ue_") for name in columns if name.startswith("ue_")] or [self.labels["scores"]]
+        return names[0] if len(names) == 1 else f"hybrid of {len(names)} scores"
+
     def grades(self) -> dict[str, "Floats"]:
         """From 0 to 1, in the order of `predictions`, by prefix: "" for the run's own, then "never_" and "always_"."""
         prefixes = ("", "never_", "always_")

@@ -1,5 +1,6 @@
 """Which gate saves the most retrievals at no measurable loss, and how much loss that still leaves possible."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -18,10 +19,11 @@ def gate_findings(trials: Sequence[Trial], sets: Mapping[str, str]) -> list[Find
     rivals = grouped(trials, lambda t: (sets[t.record.questions], answerer(t.record), retrieval(t.record)))
     # The model and the retriever are named only where they tell findings apart.
     plain = len({key[1:] for key in rivals}) == 1
-    return [
+    found = [
         _finding(f"On {questions}" + ("" if plain else f" with {model}" + (f" ({search})" if search else "")), group)
         for (questions, model, search), group in sorted(rivals.items())
     ]
+    return sorted(found, key=lambda finding: ("saving", "unclear", "no saving").index(finding.kind))
 
 
 def thriftiest(trials: Sequence[Trial]) -> Trial | None:
@@ -62,10 +64,10 @@ def _finding(where: str, trials: Sequence[Trial]) -> Finding:
         which = {1: _subject(trials[0]), 2: "both methods"}.get(len(trials), f"all {len(trials):,} methods")
         headline = f"{where}, nothing was saved: {which} searched at least as often as always retrieving."
         top = max(trials, key=lambda trial: trial.accuracy.difference)
-        details = gains or [
-            f"{'The most accurate is ' + _subject(top) + '. ' if len(trials) > 1 else ''}{_accuracy(top)}"
-        ]
-        return Finding("no saving", headline, details)
+        equals = sum(math.isclose(t.accuracy.difference, top.accuracy.difference, abs_tol=1e-9) for t in trials)
+        lead = f"One of {equals:,} that tie for the best result" if equals > 1 else "The best result"
+        named = f"{lead} is {'' if equals > 1 else 'that of '}{_subject(top)}. " if len(trials) > 1 else ""
+        return Finding("no saving", headline, gains or [named + _accuracy(top)])
     if (best := thriftiest(savers)) is None:
         mildest = max(savers, key=lambda trial: trial.accuracy.difference)
         detail = (
@@ -74,7 +76,10 @@ def _finding(where: str, trials: Sequence[Trial]) -> Finding:
         )
         return Finding("no saving", f"{where}, no method saved retrievals without a measurable loss.", [detail, *gains])
     low, saving = best.accuracy.low, "the most retrievals" if len(trials) > 1 else "retrievals"
-    headline = f"{where}, {_subject(best)} saves {saving} at no measurable loss: {_share(best.saved)} fewer."
+    if best.saved == 1:
+        headline = f"{where}, {_subject(best)} never retrieved, at no measurable loss."
+    else:
+        headline = f"{where}, {_subject(best)} saves {saving} at no measurable loss: {_share(best.saved)} fewer."
     if low is not None and low < 0:
         headline += f" A loss of up to {-100 * low:.1f} points is not ruled out"
         headline += ", so it takes more questions to tell." if low < -WIDEST_CLEAR_LOSS else "."
@@ -84,7 +89,10 @@ def _finding(where: str, trials: Sequence[Trial]) -> Finding:
 
 def _accuracy(trial: Trial) -> str:
     change = trial.accuracy
-    return f"Accuracy is {change.after:.1%}, against {change.before:.1%} when always retrieving: {in_points(change)}."
+    text = f"Accuracy is {change.after:.1%}, against {change.before:.1%} when always retrieving: {in_points(change)}."
+    if withheld := trial.record.metrics.get("abstention_rate"):
+        text += f" That also grades the {_share(withheld)} of answers that it withholds."
+    return text
 
 
 def _share(saved: float) -> str:
@@ -104,11 +112,12 @@ def _cautions(best: Trial, trials: Sequence[Trial]) -> Iterator[str]:
     metrics, context = best.record.metrics, []
     if best.saved < 1 and (idle := sum(t.saved == 1 and not t.accuracy.measurable_loss for t in trials)):
         context.append(f"That leaves aside {counted(idle, 'run')} that never retrieved.")
-    if best.saved == 1:
-        context.append("It never retrieved.")
-    elif metrics.get("random_accuracy") is not None:
+    if best.saved < 1 and metrics.get("random_accuracy") is not None:
         standing = {1: "beats", 0: "is within noise of", -1: "is below"}[direction(metrics, "delta_random_accuracy")]
-        context.append(f"It {standing} skipping as many questions at random ({metrics['random_accuracy']:.1%}).")
+        context.append(
+            f"By an uncorrected interval, it {standing} skipping as many questions at random "
+            f"({metrics['random_accuracy']:.1%})."
+        )
     if metrics.get("lmc") is not None:
         context.append(f"It calls the model {metrics['lmc']:.1f} times a question, against once.")
     if len(trials) > 1:
@@ -119,7 +128,9 @@ def _cautions(best: Trial, trials: Sequence[Trial]) -> Iterator[str]:
     if context:
         yield " ".join(context)
     reference = best.reference.accuracy
-    if reference.difference <= 0 or not (reference.p < ALPHA or (reference.low or 0) > 0):
+    always_helps = reference.difference > 0 and (reference.p < ALPHA or (reference.low or 0) > 0)
+    # Where retrieval fixes as many answers as it breaks, a gate can still beat both references, and so need it.
+    if best.saved < 1 and not always_helps and direction(metrics, "delta_accuracy") < 1:
         yield (
             f"Never retrieving ({reference.before:.1%}) shows no measurable loss either, so these questions can't show "
             "that retrieval is needed at all."

@@ -33,6 +33,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def left_out(titles: Sequence[str], why: str) -> str:
+    """With semicolons, since a method's title can hold a comma. Empty if there are none."""
+    more = f"; and {len(titles) - 5:,} more" if len(titles) > 5 else ""
+    return f"Left out, as they {why}: {'; '.join(titles[:5])}{more}." if titles else ""
+
+
 def listed(names: Sequence[str], most: int = 4) -> str:
     shown = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else names
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
@@ -66,7 +72,7 @@ def dataset_name(record: Record) -> str:
 def question_sets(records: Sequence[Record]) -> dict[str, str]:
     """A name for each `Record.questions`, as in `medqa (n = 200)`, in the order of the names."""
     firsts = sorted(
-        (dataset_name(runs[0]), -runs[0].metrics["n"], not runs[0].arrow("predictions", "options").num_columns, key)
+        (dataset_name(runs[0]), -runs[0].metrics["n"], not runs[0].multiple_choice, key)
         for key, runs in grouped(records, lambda record: record.questions).items()
     )
     kinds = Counter(name for name, _ in {(name, is_open) for name, _, is_open, _ in firsts})
@@ -111,7 +117,8 @@ def policy(record: Record) -> str:
     name = labels.get("pipeline", "")
     if "classifier" in labels:
         kind = "gate" if name in ("", "gated") else name
-        return f"{labels.get('ue') or labels.get('scores')} {kind} ({labels['classifier']})"
+        source = f", from {labels['scores']}" if "scores" in labels else ""
+        return f"{record.score_name} {kind} ({labels['classifier']}{source})"
     name = {"never": "never retrieve", "always": "always retrieve"}.get(name, name)
     name += f" fitted on {labels['fit_on']}" if "fit_on" in labels else ""
     return name + (f" with {labels['verifier']}" if "verifier" in labels else "")

@@ -87,9 +87,9 @@ def _method(tests: int) -> str:
         return "No run holds both closed-book and retrieval answers, so there is nothing to test."
     return (
         "Every difference is between answers to the same questions. It counts as more than noise if its p-value is "
-        f"below 0.05 after Holm's correction for the {counted(tests, 'test')} made here; intervals are not corrected. "
-        "“No detectable difference” does not mean none: "
-        "the interval says how large one could be."
+        f"below 0.05 after Holm's correction for the {counted(tests, 'test')} made here, and its interval, which is "
+        "not corrected, leaves out zero. ECE and ACE have only the interval. “No detectable difference” does not mean "
+        "none: the interval says how large one could be."
     )
 
 

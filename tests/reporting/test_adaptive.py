@@ -23,6 +23,7 @@ from tests.pipelines.test_presets import cell as experiment_cell
 SETS = ("nq", "squad")
 SCORES = {"mean_entropy": "logit", "sar": "logit", "ccp": "consistency", "md": "internal"}
 CLASSIFIERS = ("logreg", "tree", "knn")
+ARBITRATED = {"ece": 0.1, "abstention_rate": 0.3}
 PRESET = {"model.name": "meta-llama/Llama-3.1-8B-Instruct", "prompt.shots": 15}
 
 
@@ -190,6 +191,19 @@ def test_any_change_of_setting_parts_runs(grid, change):
     report = Report([gates["nq", "sar", "tree"], changed(gates["nq", "md", "tree"], **change)])
     assert len({row[0] for row in report.blocks["runs"].rows}) == 2
     assert "Best UE †" not in report.table("answers").index
+
+
+def test_settings_are_named_in_words_and_without_their_defaults(grid, sweep):
+    run = grid[1]["nq", "sar", "tree"]
+    others = [changed(run, labels={"grader": "f1"}), changed(run, identity={"adaptive": 2}), sweep.evaluate()]
+    names = {row[0] for row in Report([run, *others]).blocks["runs"].rows}
+    assert names == {"answers made elsewhere", "grader=f1", *(f"(the study's version {n})" for n in (1, 2))}
+
+
+def test_a_table_says_what_its_calibration_error_and_withheld_answers_mean(grid):
+    run = grid[1]["nq", "sar", "tree"]
+    notes = [Report([each]).blocks["details"].note for each in (run, changed(run, metrics=ARBITRATED))]
+    assert [("calibrated confidence" in note, "withholds" in note) for note in notes] == [(False, False), (True, True)]
 
 
 def test_runs_with_the_same_labels_all_show(sweep):

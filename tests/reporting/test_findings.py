@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -91,6 +93,48 @@ def test_a_large_sweep_is_summed_up_and_luck_is_not_reported(tmp_path):
     assert "raised accuracy in 1 of 12 settings." in finding.headline and "top 7" in finding.details[0]
     lucky = Change(0.5, 0.6, 0.02, 0.18, p=0.01, p_holm=0.2)
     assert lucky.verdict is None and lucky.cell.verdict is None
+
+
+def test_a_difference_that_fails_only_the_correction_is_not_called_undetectable(runs):
+    [effect] = compare([runs["idle"]]).effects
+    lone = replace(effect, accuracy=Change(0.33, 0.41, 0.03, 0.136, p=0.002, p_holm=0.1))
+    sets = question_sets([runs["idle"]])
+    [finding] = retrieval_findings([lone], sets)
+    assert finding.kind == "unclear" and "from 33.0% to 41.0%, which passes as a lone test" in finding.headline
+    assert "1 would pass as a lone test" in retrieval_findings([lone, *[effect] * 4], sets)[0].headline
+
+
+def test_no_verdict_contradicts_its_own_interval(runs):
+    [effect] = compare([runs["idle"]]).effects
+    brier = Change(0.886, 0.828, -0.121, 0.006, p=0.015, lower_is_better=True, p_holm=0.045)
+    assert brier.verdict is None and replace(brier, high=-0.006).verdict == "better"
+    [finding] = retrieval_findings([replace(effect, brier=brier)], question_sets([runs["idle"]]))
+    assert finding.kind == "within noise" and "but the interval includes zero" in finding.details[1]
+
+
+def test_a_gate_that_beats_both_references_is_not_said_to_need_no_retrieval(runs):
+    [trial] = compare([runs["skilled"]]).trials
+    level = replace(trial.reference, accuracy=Change(0.57, 0.57, -0.18, 0.18, p=1))
+
+    def details(**metrics):
+        record = replace(trial.record, metrics=trial.record.metrics | metrics)
+        [finding] = gate_findings([Trial(record, trial.accuracy, level)], question_sets([record]))
+        return " ".join(finding.details)
+
+    assert "can't show that retrieval is needed" in details(delta_accuracy_lo=-0.01)
+    assert "can't show" not in details(delta_accuracy_lo=0.03)
+    assert "grades the 35% of answers that it withholds" in details(abstention_rate=0.35)
+
+
+def test_savings_come_before_the_sets_that_have_none(runs, tmp_path):
+    nothing = Sweep(tmp_path, n=12).pipeline("2wiki", "ircot")
+    assert [finding.kind for finding in told([nothing, runs["skilled"]], gate_findings)] == ["saving", "no saving"]
+
+
+def test_none_of_equal_methods_is_called_the_best(runs):
+    [trial] = compare([runs["eager"]]).trials
+    [finding] = gate_findings([trial, trial], question_sets([runs["eager"]]))
+    assert finding.details[0].startswith("One of 2 that tie")
 
 
 def test_the_thriftiest_gate_is_named_with_the_loss_that_remains_possible(runs):

@@ -6,7 +6,7 @@ import pytest
 from benchmarks.synthetic_runs import Sweep
 from ragunc.errors import UserError
 from ragunc.reporting import inventory
-from ragunc.reporting.loading import load_runs
+from ragunc.reporting.loading import Runs, load_runs
 from ragunc.reporting.records import Record
 from ragunc.reporting.wording import question_sets, run_name
 from ragunc.results.folder import write_table
@@ -88,6 +88,37 @@ def test_runs_with_the_same_labels_are_told_apart_by_their_keys(sweep, tmp_path)
     assert not runs.set_aside and len({run_name(record) for record in runs.records}) == 6
     variants = sorted(record.variant for record in runs.records if record.study == "calibration")
     assert variants == ["", "retriever.k1=0.9", "retriever.k1=1.5", "retriever.k1=1.5"]
+
+
+def test_cells_of_one_grid_show_what_else_differs(sweep, tmp_path):
+    sweep.calibration(top_k=1), sweep.calibration(top_k=3, config={"retriever.k1": 0.9})
+    assert [record.variant for record in load_runs(tmp_path).records] == ["retriever.k1=1.5", "retriever.k1=0.9"]
+
+
+def test_a_key_that_a_run_never_read_keeps_no_stale_result_alive(sweep, tmp_path):
+    sweep.calibration(retriever="gold", config={"top_k": 1})
+    new = sweep.calibration(retriever="gold", version=2)
+    assert [record.path for record in load_runs(tmp_path).records] == [new.path]
+
+
+def test_runs_of_an_earlier_version_get_a_caution(sweep, tmp_path):
+    old, _, _ = sweep.gated(), sweep.gated(ue="sar", version=2), sweep.calibration(retriever="none")
+    runs = load_runs(tmp_path)
+    [finding] = inventory.cautions(runs, question_sets(runs.records))
+    assert "1 run came from an earlier version" in finding.headline and finding.details == [old.path.name]
+
+
+def test_a_gate_on_a_users_scores_is_named_as_in_the_tables(sweep):
+    assert run_name(sweep.evaluate()).endswith("score gate (logreg, from scores)")
+
+
+def test_a_multiple_choice_gate_is_said_to_have_other_questions_than_calibration(sweep, tmp_path):
+    whole, held_out = sweep.calibration(), Sweep(tmp_path, n=8).calibration()
+    gate = Record(
+        held_out.path, held_out.info | {"study": "adaptive"}, whole.config | {"study": "adaptive"}, held_out.metrics
+    )
+    [finding] = inventory.cautions(Runs([whole, gate], []), question_sets([whole, gate]))
+    assert "holds some questions back" in finding.details[0]
 
 
 def test_an_arbiter_is_not_named_as_the_gate_that_it_builds_on(sweep):

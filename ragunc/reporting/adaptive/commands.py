@@ -1,12 +1,11 @@
 """The commands that would supply what a comparison lacks."""
 
-import re
-import shlex
 from typing import Any
 
 from ragunc.reporting.adaptive.comparisons import Comparison
 from ragunc.reporting.adaptive.settings import configured
 from ragunc.reporting.blocks import Note
+from ragunc.reporting.commands import command, quoted
 
 _MODEL_KEYS = ("name", "base_url", "revision", "quantization", "max_length", "chat_template")
 _PLACES = ("dataset.path", "dataset.train_path", "corpus.path", "retriever.url")
@@ -25,12 +24,6 @@ def lacking(comparison: Comparison, text: str, **changes: str) -> Note:
     keys |= {key: config.get(key) for key in (*_PLACES, "answers", "rag_answers", "scores", "limit")}
     keys |= {"dataset.kind": config.get("dataset.kind"), "grader": record.labels.get("grader")}
     keys["output_dir"] = record.path.parent.parent
-    overrides = {key: _quoted(value) for key, value in keys.items() if value} | changes
-    sweep = ["-m"] if any("," in value for value in changes.values()) else []
-    words = ["python", "-m", "ragunc.run", *sweep, *(f"{key}={value}" for key, value in overrides.items())]
-    return Note(f"{text} Add any other key that you set for these runs.", shlex.join(words))
-
-
-def _quoted(value: Any) -> str:
-    text = str(value)
-    return text if re.fullmatch(r"[\w./:-]+", text, re.ASCII) else '"' + text.replace('"', '\\"') + '"'
+    overrides = {key: quoted(value) for key, value in keys.items() if value} | changes
+    sweep = any("," in value for value in changes.values())
+    return Note(f"{text} Add any other key that you set for these runs.", command(overrides, sweep=sweep))

@@ -7,10 +7,9 @@ from ragunc.files import digest
 from ragunc.reporting.adaptive import settings
 from ragunc.reporting.adaptive.entries import Entry, name_entries, pipeline_of
 from ragunc.reporting.adaptive.settings import Flat
+from ragunc.reporting.paper import PAPER_DATASETS
 from ragunc.reporting.records import Record
 from ragunc.reporting.wording import dataset_name, grouped
-
-PAPER_DATASETS = ("nq", "squad", "triviaqa", "2wiki", "hotpotqa", "musique")
 
 
 @dataclass(frozen=True, eq=False)

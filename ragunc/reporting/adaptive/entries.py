@@ -7,11 +7,11 @@ from typing import Any
 
 from ragunc.reporting.adaptive.settings import QUERY_KEYS, Flat, brief, configured
 from ragunc.reporting.differences import result_keys
+from ragunc.reporting.paper import PAPER_CLASSIFIERS
 from ragunc.reporting.records import Record
 from ragunc.reporting.wording import grouped
 
 NEVER, ALWAYS = "Never RAG", "Always RAG"
-_PAPER_CLASSIFIERS = ("threshold", "logreg", "tree", "knn", "mlp")
 
 
 @dataclass(eq=False)
@@ -38,7 +38,7 @@ class Entry:
     @property
     def has_papers_classifier(self) -> bool:
         """One of its five, with its target and no budget."""
-        return self.is_gate and _classifier(self.record) in _PAPER_CLASSIFIERS
+        return self.is_gate and _classifier(self.record) in PAPER_CLASSIFIERS
 
     @property
     def title(self) -> str:
@@ -94,7 +94,7 @@ def _method(record: Record) -> str:
     if pipeline == "answers":
         return labels["answers"]
     if pipeline == "gated":
-        return labels["ue"] if record.study == "adaptive" else _own_scores(record)
+        return record.score_name
     name = {"never": NEVER, "always": ALWAYS}.get(pipeline, pipeline)
     if "ue" in labels:
         name += f" on {labels['ue']}"
@@ -111,16 +111,6 @@ def _classifier(record: Record) -> str:
     usual = {"budget": None, "target": "best" if name == "best" else "wrong"}
     changed = [f"{key}={config[key]}" for key, value in usual.items() if config.get(key, value) != value]
     return " ".join([name, *changed]) if name else ""
-
-
-def _own_scores(record: Record) -> str:
-    scores = _score_names(record)
-    return scores[0] if len(scores) == 1 else f"hybrid of {len(scores)} scores"
-
-
-def _score_names(record: Record) -> list[str]:
-    columns = record.table("outcomes").columns if record.has("outcomes") else []
-    return sorted(name.removeprefix("ue_") for name in columns if name.startswith("ue_")) or [record.labels["scores"]]
 
 
 def _method_keys(record: Record) -> Flat:

@@ -15,6 +15,7 @@ from ragunc.reporting.adaptive.rows import arrange, by_column
 from ragunc.reporting.adaptive.settings import describe
 from ragunc.reporting.blocks import Block, Figure, Note, Section, Table
 from ragunc.reporting.records import Record
+from ragunc.reporting.wording import counted
 
 MOST_SECTIONS = 4
 MOST_FIGURES = 15
@@ -34,7 +35,9 @@ def lay_out(records: Sequence[Record]) -> list[Section]:
         figures = [block for block in blocks if isinstance(block, Figure)]
         if undrawn := figures[room:]:
             blocks = [block for block in blocks if not any(block is figure for figure in undrawn)]
-            blocks.append(Note(f"{len(undrawn)} more figures are not drawn: report on a folder with fewer settings."))
+            blocks.append(
+                Note(f"Not drawn: {counted(len(undrawn), 'figure')}. Report on a folder with fewer settings.")
+            )
         room = max(0, room - len(figures))
         if number == 0:
             blocks += missing(comparison, {block.name for block in blocks if not isinstance(block, Note)})

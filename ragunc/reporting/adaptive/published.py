@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
 from ragunc.reporting.adaptive.cells import TITLES, Cell, cell
-from ragunc.reporting.adaptive.comparisons import PAPER_DATASETS, Comparison
+from ragunc.reporting.adaptive.comparisons import Comparison
 from ragunc.reporting.adaptive.entries import ALWAYS, NEVER, Entry, fitted_on
 from ragunc.reporting.adaptive.rows import (
     CHOSEN_ON_TEST,
@@ -17,6 +17,7 @@ from ragunc.reporting.adaptive.rows import (
 )
 from ragunc.reporting.adaptive.settings import configured
 from ragunc.reporting.blocks import Number, Table
+from ragunc.reporting.paper import PAPER_DATASETS
 from ragunc.reporting.records import Record
 from ragunc.reporting.wording import grouped
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ragunc.errors import some
 from ragunc.reporting.adaptive import drawing, statistics
 from ragunc.reporting.adaptive.cells import Cell, defined, sentences, titles
 from ragunc.reporting.adaptive.comparisons import Comparison
 from ragunc.reporting.adaptive.rows import Row, Rows, footnote, in_domain
 from ragunc.reporting.blocks import Block, Figure, Number, Table
 from ragunc.reporting.style import new_figure
+from ragunc.reporting.wording import left_out
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -49,12 +49,14 @@ def rank(comparison: Comparison, rows: Sequence[Row], metrics: Mapping[str, str]
         for key, title in metrics.items()
     }
     table = pd.DataFrame(ranks, block.index).dropna(axis=1, how="all")
+    several = len(block.columns) > 1
     absent = [row.title for row in rows if row.title not in block.index]
     note = sentences(
-        f"Methods are ranked on each of {', '.join(block.columns)}, and the ranks are averaged: 1 is best, and equals "
-        "share the mean of their ranks. Ranks take no account of noise.",
+        f"Methods are ranked on {'each of ' * several}{', '.join(block.columns)}"
+        f"{', and the ranks are averaged' * several}: 1 is best, and equals share the mean of their ranks. Ranks take "
+        "no account of noise.",
         "A method that lacks a metric on any of them is not ranked by it." if table.isna().any(axis=None) else "",
-        f"Left out, as they were not run on all of those: {some(absent)}." if absent else "",
+        left_out(absent, "were not run on all of those"),
         footnote([row for row in rows if row.title in block.index]),
     )
     return Ranking(table.sort_values(table.columns[0], kind="stable"), {row.title: row.family for row in rows}, note)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ragunc.reporting.adaptive.comparisons import Comparison
 from ragunc.reporting.adaptive.entries import ALWAYS, NEVER, Entry, fitted_on
+from ragunc.reporting.paper import PAPER_METHODS
 from ragunc.reporting.wording import counted, grouped
 
 Metrics = Mapping[str, Any]
@@ -15,10 +16,9 @@ Cells = dict[str, Metrics]
 
 MOST_GATES = 12
 CHOSEN_ON_TEST = (
-    "† Chosen on the test questions, as in the paper: the most accurate of several on each data set, then the one that "
-    "retrieves least. Such figures are optimistic, and have no interval and no mark."
+    "† Chosen on the test questions, as in the paper: the most accurate of several on each data set (of equals, here "
+    "the one that retrieves least). Such figures are optimistic, and have no interval and no mark."
 )
-_PAPERS_FIVE = ("eig_val_laplacian", "lex_similarity", "max_entropy", "mean_entropy", "sar")
 _GRADES = [name + end for name in ("accuracy", "in_accuracy", "em", "f1") for end in ("", "_lo", "_hi")]
 
 
@@ -73,7 +73,7 @@ def arrange(comparison: Comparison) -> Rows:
     featured = gates
     remarks = []
     if len(gates) > MOST_GATES:
-        shown = [row for row in gates if row.title.split()[0].rstrip(",") in (*_PAPERS_FIVE, "hybrid")]
+        shown = [row for row in gates if row.title.split()[0].rstrip(",") in (*PAPER_METHODS, "hybrid")]
         featured = (shown or gates)[:MOST_GATES]
         which = "the paper's five and Hybrid, as far as they were run" if shown else "the first by name"
         remarks.append(f"Of {len(gates)} gates, {len(featured)} are shown: {which}. The detailed table has all.")

@@ -12,7 +12,7 @@ Flat = dict[str, Any]
 QUERY_KEYS = ("other_field_weight", "drop_question_words", "drop_duplicates")
 _SETTING_LABELS = ("model", "prompt", "retriever", "corpus", "top_k", "chunk", "evidence", "max_length", "grader")
 _RETRIEVAL = ("retriever", "corpus", "top_k", "chunk", "evidence", "max_length", "position")
-_UNLABELLED = {"dataset.kind": "open", "grader": "in_accuracy"}
+_WORDS = {"study=adaptive": "", "study=evaluate": "answers made elsewhere", "rag_answers=null": "(one set alone)"}
 _OF_METHOD = ("policy", "scores", "classifier", "folds")
 _OF_QUESTIONS = ("questions", "limit", "answers", "prompt", "grader", "before_question")
 
@@ -86,11 +86,18 @@ def names(settings: Sequence[Flat]) -> list[str]:
             for index in group:
                 by_value.setdefault(repr(settings[index].get(key)), []).append(index)
             for index in group if len(by_value) > 1 else ():
-                if key in (values := _UNLABELLED | settings[index]):
-                    shown[index].append(f"{key}={brief(values[key])}")
+                if key in settings[index] and (word := _word(key, settings[index])):
+                    shown[index].append(word)
             parted += by_value.values()
         alike = parted
     return [" ".join(words) or describe(each) for words, each in zip(shown, settings, strict=True)]
+
+
+def _word(key: str, keys: Flat) -> str:
+    if key == keys["study"]:
+        return f"(the study's version {keys[key]})"
+    word = f"{key}={brief(keys[key])}"
+    return _WORDS.get(word, word)
 
 
 def describe(keys: Flat) -> str:

@@ -13,6 +13,12 @@ _COSTS = {
     "lmc": "LMC and RC are LM and retriever calls per question, as counted.",
     "lmc_paper": "RC is retriever calls per question. LMC is 1 + RC for a gate, as in the paper: nothing was counted.",
 }
+_IDEAL = "Ideal retrieves exactly when the closed-book answer is wrong."
+_PARTIAL_CREDIT = " For a partly right one, it retrieves if that raises the grade."
+_CALIBRATED = (
+    "ECE and ACE are of ragunc's calibrated confidence, not of the model's own probability. A gate or an arbiter fits "
+    "it on its training questions, and any other method on the other test questions."
+)
 _SELF_KNOWLEDGE = ("sk_accuracy", "sk_corr", "sk_auc")
 _CONFIDENCE = ("overconfidence", "underconfidence")
 _MOST_CELLS_WITH_INTERVALS = 9
@@ -26,13 +32,19 @@ def answers_and_cost(comparison: Comparison, rows: Rows) -> Iterator[Table]:
     note = sentences(
         _COSTS[comparison.lm_calls] if measured(shown, ["rc"]) else "",
         VERDICTS if rows.ideal and rows.methods else "",
-        "Ideal retrieves exactly when the closed-book answer is wrong." if rows.ideal else "",
+        _IDEAL + _PARTIAL_CREDIT * (comparison.setting.get("grader") == "file") if rows.ideal else "",
+        _withholding(shown),
         footnote(shown),
         f"Best UE is {'; '.join(best)}." if best else "",
         *rows.remarks,
     )
     yield _wide(comparison, "answers", "Answers and cost (Table 1)", shown, keys, note, intervals=["accuracy"])
     yield _details(comparison, [*rows.references, *rows.pipelines, *rows.gates, *rows.ideal])
+
+
+def _withholding(rows: Sequence[Row]) -> str:
+    withholds = any(each.get("abstention_rate") for row in rows for each in row.cells.values())
+    return "An arbiter's every answer is graded, also those that it withholds." if withholds else ""
 
 
 def deciding(rows: Sequence[Row]) -> list[Row]:
@@ -92,6 +104,7 @@ def every_run(comparisons: Sequence[Comparison]) -> Table:
     ]
     header = [*(["Setting"] if several else []), "Data set", "Method", "n", *(names[key] for key in keys), "Run"]
     note = f"Nothing here was chosen on the test questions. {INTERVALS} {VERDICTS} Run is the end of its folder's name."
+    note = sentences(note, _CALIBRATED if "ece" in keys else "")
     # It is the only view of a small sweep over settings, such as over top_k.
     folded = not several or len(body) > _MOST_RUNS_UNFOLDED
     return Table("adaptive_runs", "Every adaptive run", header, body, note, folded=folded)
@@ -137,4 +150,5 @@ def _details(comparison: Comparison, rows: Sequence[Row]) -> Table:
     ]
     header = ["Data set", "Method", *(["Classifier †"] if chosen else []), *(names[key] for key in keys)]
     note = sentences(INTERVALS, VERDICTS if measured(rows, ["delta_always_accuracy"]) else "", chosen)
+    note = sentences(note, _withholding(rows), _CALIBRATED if "ece" in keys else "")
     return Table(f"{comparison.stem}_details", "Every method in detail (Tables 6-9)", header, body, note, folded=True)

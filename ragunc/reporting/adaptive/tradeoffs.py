@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ragunc.errors import some
 from ragunc.reporting.adaptive import drawing, statistics
 from ragunc.reporting.adaptive.cells import measured, sentences
 from ragunc.reporting.adaptive.comparisons import Comparison
@@ -14,6 +13,7 @@ from ragunc.reporting.adaptive.rows import Metrics, Row, Rows, by_column, footno
 from ragunc.reporting.adaptive.tables import deciding
 from ragunc.reporting.blocks import Figure
 from ragunc.reporting.style import COLOURS, new_figure
+from ragunc.reporting.wording import left_out
 
 if TYPE_CHECKING:
     import matplotlib.figure
@@ -55,7 +55,7 @@ def over_and_under(comparison: Comparison, rows: Rows) -> Iterator[Figure]:
     absent = [row.title for row in shown if row.title not in block.index]
     note = sentences(
         f"Shares of all questions, averaged over {', '.join(block.columns)}. Shorter bars are better.",
-        f"Left out, as they were not run on all of those: {some(absent)}." if absent else "",
+        left_out(absent, "were not run on all of those"),
         footnote(shown),
     )
     draw = drawing.drawn_later(_draw_errors, block.mean(axis=1), under.loc[block.index, block.columns].mean(axis=1))

@@ -13,19 +13,19 @@ from ragunc.reporting.analyses.grid import Cell, Grid, largest_complete
 from ragunc.reporting.analyses.sensitivity import Sensitivity, sensitivity
 from ragunc.reporting.analyses.settings import Setting
 from ragunc.reporting.blocks import Block, Figure, Note, Number, Table
+from ragunc.reporting.paper import PAPER_CLASSIFIERS
 
-CLASSIFIERS = ("threshold", "logreg", "tree", "knn", "mlp")
 _ORACLE = "The best classifier is chosen on the test set, so even noise alone gives a drop."
 
 
 def sensitivity_blocks(setting: Setting, grid: Grid) -> Iterator[Block]:
     cells = {(method, name): cell for method, row in grid.items() for name, cell in row.items()}
-    ran = {key: set(cell.runs) & set(CLASSIFIERS) for key, cell in cells.items()}
+    ran = {key: set(cell.runs) & set(PAPER_CLASSIFIERS) for key, cell in cells.items()}
     # A method of several scores can't have a threshold, so that is never missing for it.
     excused = {key: held | {"threshold"} if not cells[key].is_single else held for key, held in ran.items()}
     complete, chosen = largest_complete({key: excused[key] for key in cells if len(ran[key]) > 1}, 1, 2)
     complete = [key for key in complete if len(ran[key] & set(chosen)) > 1]
-    classifiers = [name for name in CLASSIFIERS if any(name in ran[key] & set(chosen) for key in complete)]
+    classifiers = [name for name in PAPER_CLASSIFIERS if any(name in ran[key] & set(chosen) for key in complete)]
     present = {method: [name for name in row if (method, name) in complete] for method, row in grid.items()}
     methods, datasets = largest_complete(present, 1, 1)
     if not methods:
@@ -70,4 +70,5 @@ def _table(setting: Setting, found: Sensitivity, methods: list[str], inputs: str
 
 
 def _missing(text: str, setting: Setting, grid: Grid) -> Note:
-    return lacking(text, setting.first, **dataset_keys(list(setting.datasets)), ue=list(grid), classifier=CLASSIFIERS)
+    datasets = dataset_keys(list(setting.datasets))
+    return lacking(text, setting.first, **datasets, ue=list(grid), classifier=PAPER_CLASSIFIERS)

@@ -1,15 +1,13 @@
 """The commands that supply what an analysis lacks."""
 
-import shlex
 from collections.abc import Sequence
 from typing import get_args
 
 from ragunc.data.config import DatasetConfig
 from ragunc.reporting.blocks import Note
+from ragunc.reporting.commands import command, quoted
 from ragunc.reporting.records import Record
 
-PAPER_METHODS = ("eig_val_laplacian", "lex_similarity", "max_entropy", "mean_entropy", "sar")
-"""The five that the paper's section 6 shows."""
 CHEAP_METHODS = ("max_entropy", "mean_entropy", "perplexity")
 """Those suggested where more are needed, since they cost no further model call."""
 _NAMED = set(get_args(DatasetConfig.model_fields["name"].annotation)) - {"file"}
@@ -17,12 +15,11 @@ _NAMED = set(get_args(DatasetConfig.model_fields["name"].annotation)) - {"file"}
 
 def lacking(text: str, like: Record | None, **swept: Sequence[str]) -> Note:
     """`swept` names each key with `__` for its dots. `like` is a run whose folder the new ones should join."""
-    words = ["python", "-m", "ragunc.run", "-m", "study=adaptive"]
-    words += [f"{key.replace('__', '.')}={_listed(values)}" for key, values in swept.items()]
+    overrides = {key.replace("__", "."): ",".join(map(quoted, values)) for key, values in swept.items()}
     if like:
-        words.append(f"output_dir={_listed([str(like.path.parent.parent)])}")
+        overrides["output_dir"] = quoted(like.path.parent.parent)
         text += " Add the other overrides that made your runs." if like.study == "adaptive" else ""
-    return Note(text, shlex.join(words))
+    return Note(text, command({"study": "adaptive", **overrides}))
 
 
 def dataset_keys(runs: Sequence[Record]) -> dict[str, list[str]]:
@@ -34,9 +31,3 @@ def dataset_keys(runs: Sequence[Record]) -> dict[str, list[str]]:
 
 def at_least(count: int, held: Sequence[str], others: Sequence[str]) -> list[str]:
     return list(dict.fromkeys([*held, *others]))[: max(count, len(held))]
-
-
-def _listed(values: Sequence[str]) -> str:
-    """In Hydra's grammar, which takes few characters unquoted."""
-    plain = all(character.isascii() and (character.isalnum() or character in "/._-") for character in "".join(values))
-    return ",".join(value if plain else '"{}"'.format(value.replace('"', '\\"')) for value in values)

@@ -53,6 +53,9 @@ def complexity_blocks(setting: Setting, grid: Grid) -> Iterator[Block]:
     seed = setting.first.config["seed"]
     found = {method: [_measure(name, cell, seed) for name, cell in row.items()] for method, row in single.items()}
     note = f"Means over data sets. {_RADEMACHER} Its 95% interval covers only the drawing of labels. {_SHARPNESS}"
+    covered = {frozenset(m.dataset for m in each if not math.isnan(m.log_standardised)) for each in found.values()}
+    if len(covered) > 1:
+        note += " These means are not all over the same data sets, so compare the methods on each data set."
     if left_out := sorted(set(grid) - set(single)):
         note += f" As in the paper, a method of several scores is left out: {', '.join(left_out)}."
     rows: list[list[str | Number]] = [[method, count(len(each)), *_cells(each)] for method, each in found.items()]

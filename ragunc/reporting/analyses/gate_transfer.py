@@ -9,13 +9,14 @@ from ragunc.files import slug
 from ragunc.gates.config import ClassifierConfig, ClassifierName
 from ragunc.reporting.analyses import transfer_views as views
 from ragunc.reporting.analyses.cells import descending
-from ragunc.reporting.analyses.commands import PAPER_METHODS, at_least, dataset_keys, lacking
+from ragunc.reporting.analyses.commands import at_least, dataset_keys, lacking
 from ragunc.reporting.analyses.figures import dot_rows, heat_maps
 from ragunc.reporting.analyses.grid import Grid
 from ragunc.reporting.analyses.settings import Setting
 from ragunc.reporting.analyses.transfer import Refits, Transfer
 from ragunc.reporting.analyses.transfer_tests import rank_test_blocks
 from ragunc.reporting.blocks import Block, Figure, Note
+from ragunc.reporting.paper import PAPER_METHODS
 from ragunc.reporting.wording import grouped
 
 # In order of preference. An MLP is too slow to refit here, and whatever is `best` or `certified` splits its training

@@ -10,9 +10,9 @@ import numpy as np
 
 from ragunc.gates.outcomes import Outcomes
 from ragunc.reporting.analyses.settings import Setting
+from ragunc.reporting.paper import PAPER_DATASETS
 from ragunc.reporting.records import Record
 
-_PAPER_ORDER = ("nq", "squad", "triviaqa", "2wiki", "hotpotqa", "musique")
 _DENSITIES = {"md", "rmd", "rde"}
 Row = TypeVar("Row")
 
@@ -76,7 +76,7 @@ def grid_of(setting: Setting) -> Grid:
 def in_order(datasets: Iterable[str]) -> list[str]:
     """Each once: the paper's in its order, then the others."""
     names = set(datasets)
-    return [name for name in _PAPER_ORDER if name in names] + sorted(names - set(_PAPER_ORDER))
+    return [name for name in PAPER_DATASETS if name in names] + sorted(names - set(PAPER_DATASETS))
 
 
 def largest_complete(

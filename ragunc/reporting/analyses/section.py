@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from ragunc.errors import some
-from ragunc.reporting.analyses.classifier_sensitivity import CLASSIFIERS, sensitivity_blocks
+from ragunc.reporting.analyses.classifier_sensitivity import sensitivity_blocks
 from ragunc.reporting.analyses.commands import CHEAP_METHODS, lacking
 from ragunc.reporting.analyses.complexity import complexity_blocks
 from ragunc.reporting.analyses.gate_transfer import gate_transfer_blocks
@@ -12,6 +12,7 @@ from ragunc.reporting.analyses.grid import datasets_of, grid_of
 from ragunc.reporting.analyses.pipeline_transfer import no_pipeline_transfer, pipeline_transfer_blocks
 from ragunc.reporting.analyses.settings import Setting, gate_settings, pipeline_settings
 from ragunc.reporting.blocks import Block, Note, Section, Table
+from ragunc.reporting.paper import PAPER_CLASSIFIERS
 from ragunc.reporting.records import Record
 
 MOST_SETTINGS = 4
@@ -28,7 +29,7 @@ def sections(records: Sequence[Record]) -> list[Section]:
         left_out = list(settings[MOST_SETTINGS:])
         for number, setting in enumerate(settings[1:MOST_SETTINGS], 2):
             if further := _further(analyse(setting), number):
-                differences = setting.differences(settings[0])
+                differences = ", ".join(setting.differences(settings[0])[:4])
                 others += [Note(f"Setting {number} of the {kind}s differs from the first in {differences}."), *further]
             else:
                 left_out.append(setting)
@@ -62,13 +63,13 @@ def _further(blocks: Iterable[Block], number: int) -> list[Block]:
 
 
 def _no_gates(like: Record | None) -> Block:
-    text = "Transfer, complexity and classifier sensitivity need runs of gates."
-    return lacking(text, like, dataset=("nq", "squad"), ue=CHEAP_METHODS, classifier=CLASSIFIERS)
+    text = "Transfer, complexity and classifier sensitivity need runs of study=adaptive with pipeline=gated."
+    return lacking(text, like, dataset=("nq", "squad"), ue=CHEAP_METHODS, classifier=PAPER_CLASSIFIERS)
 
 
 def _left_out(kind: str, settings: Sequence[Setting], largest: Setting) -> Note:
     runs = sum(len(setting.datasets) for setting in settings)
-    differences = some(list(dict.fromkeys(setting.differences(largest) for setting in settings)), 3)
+    differences = some(list(dict.fromkeys(key for each in settings for key in each.differences(largest))), 6)
     return Note(
         f"An analysis takes runs of one setting, which leaves out {runs} of the {kind}s' runs: they differ in "
         f"{differences}. To analyse another setting, sweep it into an output_dir of its own, with the same cache_dir."

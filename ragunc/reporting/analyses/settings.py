@@ -38,9 +38,9 @@ class Setting:
         grader = _grader(self.first)
         return {"in_accuracy": "In-Accuracy", "key": "Accuracy"}.get(grader, f"Accuracy (grader {grader})")
 
-    def differences(self, other: "Setting") -> str:
+    def differences(self, other: "Setting") -> list[str]:
         keys = [key for key in self.facts if key in other.facts and self.facts[key] != other.facts[key]]
-        return ", ".join(keys[:4]) or "its settings"
+        return ["the study's version" if key == "adaptive" else key for key in keys] or ["its settings"]
 
 
 def gate_settings(records: Sequence[Record]) -> list[Setting]:

@@ -7,12 +7,13 @@ import numpy as np
 
 from ragunc.metrics.inputs import Floats
 from ragunc.reporting.analyses.cells import count, number
-from ragunc.reporting.analyses.commands import CHEAP_METHODS, PAPER_METHODS, at_least, dataset_keys, lacking
+from ragunc.reporting.analyses.commands import CHEAP_METHODS, at_least, dataset_keys, lacking
 from ragunc.reporting.analyses.grid import largest_complete
 from ragunc.reporting.analyses.rank_tests import FEWEST_BLOCKS, FEWEST_METHODS, friedman, nemenyi, ranks
 from ragunc.reporting.analyses.settings import Setting
 from ragunc.reporting.analyses.transfer_views import ByMethod, titles
 from ragunc.reporting.blocks import Block, Number, Table
+from ragunc.reporting.paper import PAPER_METHODS
 
 LEVEL = 0.05
 _FRIEDMAN = (

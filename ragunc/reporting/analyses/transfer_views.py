@@ -45,6 +45,8 @@ def summary_table(name: str, title: str, setting: Setting, by_method: ByMethod, 
         f"{CHANGE}, on the target's test questions. The last two columns are mean changes in their own measures; the "
         f"others are of {setting.accuracy}, averaged over the sources. {note}"
     )
+    if len({frozenset((each.source, each.target) for each in own) for own in by_method.values()}) > 1:
+        note += " The rows are not all over the same pairs, so compare them pair by pair."
     if undefined:
         note += f" Changes from an in-domain value of 0 are undefined, and in no mean: there are {undefined}."
     return Table(name, title, [*header, *list(titles(setting).values())[1:]], rows, note)

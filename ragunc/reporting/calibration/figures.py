@@ -62,7 +62,7 @@ def _panel_per_run(models: Sequence[Model], bins: int) -> "Canvas":
         for record, prefix, look in curves:
             confidence, accuracy, counts = _points(record, prefix, bins)
             steady = counts >= FEWEST_IN_A_LINE
-            axes.plot(confidence[steady], accuracy[steady], **look | {"marker": ""}, linewidth=1.1)
+            axes.plot(confidence[steady], accuracy[steady], **_with(look, marker=""), linewidth=1.1)
             areas = 5 + 220 * counts / counts.sum()
             axes.scatter(confidence, accuracy, areas, look["color"], marker=look["marker"], linewidths=0, alpha=0.8)
     looks = {"Closed-book": _CLOSED_BOOK} | ({"With retrieval": informed} if any(m.effects for m in models) else {})
@@ -74,9 +74,9 @@ def _panel_per_model(models: Sequence[Model], bins: int) -> "Canvas":
     looks = _looks(sorted({_source(effect) for model in models for effect in model.effects}))
     for axes, model in zip(panels, models, strict=True):
         _diagonal(axes)
-        thin = {"linewidth": 0.7, "markersize": 2.5, "alpha": 0.6}
+        thin: dict[str, Any] = {"linewidth": 0.7, "markersize": 2.5, "alpha": 0.6}
         curves = [(effect.record, "", looks[_source(effect)] | thin) for effect in model.effects]
-        for record, prefix, look in [*curves, (model.baseline, model.prefix, _CLOSED_BOOK | {"markersize": 4})]:
+        for record, prefix, look in [*curves, (model.baseline, model.prefix, _with(_CLOSED_BOOK, markersize=4))]:
             confidence, accuracy, counts = _points(record, prefix, bins)
             axes.plot(confidence[counts >= FEWEST_IN_A_LINE], accuracy[counts >= FEWEST_IN_A_LINE], **look)
     return _with_legend(figure, {"Closed-book": _CLOSED_BOOK} | looks)
@@ -87,7 +87,7 @@ def _scatter(models: Sequence[Model]) -> "Canvas":
     few = len(effects) <= MOST_PANELS_OF_RUNS
     names = {effect.record: effect.setting if few else _source(effect) for effect in effects}
     order = list(dict.fromkeys(names.values())) if few else sorted(set(names.values()))
-    looks = {name: look | {"linestyle": ""} for name, look in _looks(order).items()}
+    looks = {name: _with(look, linestyle="") for name, look in _looks(order).items()}
     figure, panels = _panels([[model.name] for model in models], "Accuracy", "ECE (lower is better)", shared=False)
     for axes, model in zip(panels, models, strict=True):
         accuracy, ece = model.closed_book("accuracy"), model.closed_book("ece")
@@ -127,6 +127,10 @@ def _with_legend(figure: "Canvas", looks: Looks) -> "Canvas":
     figure.legend(handles, names, loc="outside lower center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.19 * math.ceil(len(names) / columns))
     return figure
+
+
+def _with(look: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    return look | changes
 
 
 def _diagonal(axes: "Axes") -> None:
