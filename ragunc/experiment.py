@@ -2,6 +2,7 @@
 
 import logging
 import platform
+import shutil
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from ragunc.errors import UserError
 from ragunc.files import digest, lock, needing_space, publishing, slug, write_json, write_text
 from ragunc.results import tracking
 from ragunc.results.folder import Run, is_complete, runs_under, write_config, write_info, write_table, write_traces
+from ragunc.studies.graders.sheets import AwaitingGrades
 from ragunc.studies.sharing import model_work
 from ragunc.studies.study import Findings, Study
 
@@ -31,10 +33,18 @@ class NeedsModel(BaseException):
     """A run that was to work from the cache alone lacks a reply. It is no failure, so nothing may record it as one."""
 
 
+class Waiting(str):
+    """The reason of a run that stopped for its user's grades. It has not failed, and it has no folder."""
+
+
 @dataclass(frozen=True)
 class Outcome:
     folder: Path
     error: str | None = None
+
+    @property
+    def status(self) -> str:
+        return "Complete" if self.error is None else "Waiting" if isinstance(self.error, Waiting) else "Failed"
 
 
 @dataclass(frozen=True)
@@ -118,6 +128,9 @@ class Cell:
         """`execute` for one cell of many. It keeps no traceback, which would keep the weights."""
         try:
             return Outcome(self.execute(**options).path)
+        except AwaitingGrades as stop:
+            log.warning("Waiting: %s", stop)
+            return Outcome(self.run.path, Waiting(stop))
         except Exception as error:
             reason = str(error) if isinstance(error, UserError) else f"{error!r} (the traceback is in its run.json)"
             log.error("Failed: %s", reason)
@@ -136,6 +149,10 @@ class Cell:
             with publishing(self.run.path) as draft:
                 _write_findings(draft, findings, self.name)
                 self.plan.describe(draft, "complete", engine, warnings=findings.warnings)
+        except AwaitingGrades:
+            # The graded run has another hash, so it would never replace an earlier attempt's failure.
+            shutil.rmtree(self.run.path, ignore_errors=True)
+            raise
         except Exception as error:
             trace = traceback.format_exc()
             with publishing(self.run.path) as draft:

@@ -11,7 +11,7 @@ from pathlib import Path
 from ragunc.cluster.dispatch import Dispatcher, Ending, Task
 from ragunc.cluster.queue import Queue
 from ragunc.errors import UserError
-from ragunc.experiment import Cell, NeedsModel, Outcome, Plan
+from ragunc.experiment import Cell, NeedsModel, Outcome, Plan, Waiting
 from ragunc.files import lock
 from ragunc.models.config import Resources
 from ragunc.results import tracking
@@ -35,7 +35,8 @@ def run_as_jobs(queue: Queue, plans: Sequence[Plan]) -> list[Outcome]:
     def ended(ending: Ending) -> None:
         plan = tasks[ending.task]
         errors[plan.run] = error = _settled(plan, ending)
-        log.info("[%d/%d] %s", len(errors), len(tasks), f"Failed: {plan.name}: {error}" if error else plan.name)
+        told = f"{Outcome(plan.run.path, error).status}: {plan.name}: {error}" if error else plan.name
+        log.info("[%d/%d] %s", len(errors), len(tasks), told)
         tracking.try_mirror(plan.run, plan.config.output_dir, plan.config.tracking)
 
     if tasks:
@@ -52,6 +53,8 @@ def _on_node(plan: Plan, *, cached_only: bool) -> str | NeedsModel | None:
     log.info(plan.name)
     try:
         cell = Cell(plan.config)
+        if plan.config.grader.name == "file" and cell.plan.identity.get("grader") != plan.identity.get("grader"):
+            return Waiting("Grades were entered while it was queued: run the same command again.")
         if cell.run != plan.run:
             raise UserError("Its input files or ragunc itself changed while it was queued: submit it again.")
     except Exception as error:

@@ -1,8 +1,12 @@
 """A new question as the run would have put it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
+from pydantic import TypeAdapter
+
+from ragunc.data.demonstrations import Demonstration
 from ragunc.data.records import LETTERS
 from ragunc.deployment.exported import Exported
 from ragunc.engine.requests import Retrieve
@@ -33,7 +37,13 @@ class Asking:
     @cached_property
     def _prompts(self) -> tuple[OpenPrompts, ChoicePrompts | None]:
         setup, content = self._exported.setup, self._exported.content
-        prompts = open_prompts(setup.prompt, content.dataset, setup.position)
+        if {"prompt.demonstrations", "prompt.shots"} & self._exported.overrides.keys():
+            prompts = open_prompts(setup.prompt, content.dataset, setup.position)
+        else:  # The gate carries its demonstrations, so their file need not follow it.
+            bare = setup.prompt.model_copy(update={"demonstrations": None, "shots": 0})
+            stored = content.fitted_for["prompt"].get("demonstrations", ())
+            shown = TypeAdapter(tuple[Demonstration, ...]).validate_python(stored)
+            prompts = replace(open_prompts(bare, content.dataset, setup.position), demonstrations=shown)
         choice_prompts = ChoicePrompts(setup.prompt, setup.position, setup.scoring) if content.multiple_choice else None
         self._exported.compare(prompt=prompt_identity(setup, choice_prompts or prompts))
         return prompts, choice_prompts

@@ -1,6 +1,7 @@
 """Reads `gate/gate.json`, which `studies.export` writes. Reading it runs no code and opens no other file."""
 
 import json
+import os
 import warnings
 from collections.abc import Mapping
 from copy import deepcopy
@@ -52,9 +53,12 @@ class Exported:
     def setup(self) -> Setup:
         """Not made before it is needed, since checking it imports the estimators that it names."""
         given = deepcopy(self.content.setup)
-        # The pinned commit belongs to the old name.
-        unpinned = {"model.revision": None} if "model.name" in self.overrides else {}
-        for key, value in {**unpinned, **self.overrides}.items():
+        model = given["model"]
+        if not model.get("base_url") and self.overrides.get("model.name", model["name"]) != model["name"]:
+            model["revision"] = None  # The pinned commit belongs to the old name.
+        if not os.access(given.get("cache_dir") or "", os.W_OK):  # It has left the machine or the user of its run.
+            given["cache_dir"] = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "ragunc")
+        for key, value in self.overrides.items():
             section: Any = given
             *path, last = key.split(".")
             for step in path:

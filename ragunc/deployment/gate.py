@@ -16,13 +16,17 @@ from ragunc.deployment.exported import Exported, read_exported
 from ragunc.deployment.served import closed_book_call, reply_scores
 from ragunc.errors import UserError, some
 
+_ONE_AT_A_TIME = Lock()
+"""Gates share the loaded weights and index. And an estimator runs with the process's warnings switched off, which two
+threads at once can leave off for good."""
+
 
 class Gate:
     """A gate that a run exported. Only `answer` loads a model, or torch. Threads may share one."""
 
     def __init__(self, exported: Exported) -> None:
         """Use `Gate.load`."""
-        self._exported, self._asking, self._lock = exported, Asking(exported), Lock()
+        self._exported, self._asking = exported, Asking(exported)
 
     @classmethod
     def load(cls, path: str | PathLike[str], overrides: Mapping[str, Any] | None = None) -> "Gate":
@@ -42,7 +46,10 @@ class Gate:
         return self._exported.guarantee
 
     def should_retrieve(self, scores: Mapping[str, float] | float) -> bool:
-        """From the closed-book answer's scores by name, or from its only score. NaN retrieves."""
+        """From the closed-book answer's scores by name, or from its only score. NaN retrieves.
+
+        Higher is less certain, as `score` gives them: a mean probability of 0.6 is -0.6.
+        """
         gate = self._exported.gate
         named = scores if isinstance(scores, Mapping) else dict.fromkeys(gate.names[:1], scores)
         if lacking := [name for name in gate.names if not _is_number(named.get(name))]:
@@ -58,12 +65,13 @@ class Gate:
     def score(self, reply: Any) -> dict[str, float]:
         """The scores of the server's reply to `request`: a dict, or the `openai` package's own object."""
         self._require_open()
-        return reply_scores(self._exported, reply, closed_book_call(self._exported, self._asking.kit("?")).begun)
+        with _ONE_AT_A_TIME:
+            return reply_scores(self._exported, reply, closed_book_call(self._exported, self._asking.kit("?")).begun)
 
     def answer(self, question: str, options: Sequence[str] = ()) -> GateAnswer:
         """Runs the model and, if the gate says so, the retriever. `options` are for a multiple-choice gate."""
         kit = self._asking.kit(question, options)
-        with self._lock:
+        with _ONE_AT_A_TIME:
             return self._answering(kit)
 
     @cached_property

@@ -13,6 +13,7 @@ from ragunc.deployment.exported import Exported
 from ragunc.engine.replies import Generation
 from ragunc.errors import UserError, some
 from ragunc.models.completions import read_generation
+from ragunc.models.served import ASK_THE_SERVER
 from ragunc.models.served_prompts import Call, call, decoding
 from ragunc.models.wire import Completion, read_completion
 from ragunc.pipelines.kit import Kit
@@ -33,13 +34,22 @@ _IN_A_REPLY = {
 def closed_book_call(exported: Exported, kit: Kit) -> Call:
     """It has no stop strings, since servers withhold their tokens. The reply is cut at them when it is scored."""
     model, prompt = exported.setup.model, kit.prompt()
-    return call(model, _model_name(exported), prompt, kit.generation.max_new_tokens, decoding(model, prompt, None))
+    name = _model_name(exported)
+    # Without opening the model, only what the settings say of it can be compared.
+    stated = {**model.model_dump(), "name": name, "served": name}
+    exported.compare(model={key: stated.get(key, was) for key, was in exported.content.fitted_for["model"].items()})
+    return call(model, name, prompt, kit.generation.max_new_tokens, decoding(model, prompt, None))
 
 
 def reply_scores(exported: Exported, reply: Any, begun: str) -> dict[str, float]:
     methods = exported.setup.ue.methods
     needs = {need for method in methods for need in method.estimator.needs}
     _require_scorable(exported, methods, needs)
+    fitted = exported.content.fitted_for["scores"]
+    exported.compare(
+        scores=fitted
+        | {"per_question": (fitted["per_question"] or {}) | {"methods": {m.name: m.identity for m in methods}}}
+    )
     completion = read_completion(reply)
     generation = read_generation(completion, stop=exported.setup.generation.stop, begun=begun)
     _check_reply(exported, completion, generation, needs)
@@ -77,6 +87,8 @@ def _check_reply(exported: Exported, completion: Completion, generation: Generat
     listed = max((len(token.top) for token in completion.tokens), default=fitted_top)
     if "entropy" in needs and listed not in (fitted_top, fitted_top + 1):
         exported.warn(f"The reply lists {listed} tokens a step, and this gate was fitted on entropies of {fitted_top}")
+    if len(generation.logprobs) > (most := exported.setup.generation.max_new_tokens):
+        exported.warn(f"The reply is longer than the {most} tokens that this gate was fitted on")
     ours, theirs = _model_name(exported), completion.model
     # A hosted API adds the date of the snapshot to the name that was asked for.
     if theirs and not re.fullmatch(rf"{re.escape(PurePath(ours).name)}(-\d[\d-]{{3,}})?", PurePath(theirs).name, re.I):
@@ -84,5 +96,5 @@ def _check_reply(exported: Exported, completion: Completion, generation: Generat
 
 
 def _model_name(exported: Exported) -> str:
-    fitted_for = exported.content.fitted_for["model"]
-    return fitted_for.get("served") or fitted_for.get("name") or exported.content.setup["model"]["name"]
+    name = exported.setup.model.name
+    return exported.content.fitted_for["model"].get("served", name) if name == ASK_THE_SERVER else name

@@ -72,9 +72,16 @@ def _notes(metrics: Metrics) -> Iterator[str]:
     if "oracle_accuracy" in metrics:
         yield "The oracle classifier is chosen on the test set, as in the paper, so it is optimistic."
     if metrics.get("certified") == 1:
-        yield (
-            f"Certified: with confidence {metrics['certified_confidence']:g}, its expected accuracy on questions like "
-            f"the training ones is at most {metrics['certified_tolerance']:g} below always retrieving."
-        )
+        yield _certified(metrics)
     if "delta_always_accuracy" in metrics and "retrieval_rate" in metrics:
         yield verdict(metrics)
+
+
+def _certified(metrics: Metrics) -> str:
+    promise = (
+        f"with confidence {metrics['certified_confidence']:g}, its expected accuracy on questions like the training "
+        f"ones is at most {metrics['certified_tolerance']:g} below always retrieving."
+    )
+    if "n_train" in metrics:
+        return f"Certified: {promise}"
+    return f"Each fold has its own gate, certified separately: {promise} That does not cover all folds at once."

@@ -18,6 +18,7 @@ from ragunc.gates.cross_fitting import out_of_fold
 from ragunc.gates.fitting import check_classifier
 from ragunc.gates.outcomes import Outcomes
 from ragunc.metrics.policy_summary import Grades, gated, summarise_policy
+from ragunc.metrics.self_knowledge import is_right
 from ragunc.studies import alarms, grading
 from ragunc.studies.graders.grader import Grader
 from ragunc.studies.study import Findings
@@ -128,9 +129,12 @@ class EvaluateStudy:
         return Findings(predictions, metrics, warnings, {"outcomes": table})
 
     def _refuse_grades_as_scores(self, *graded: Grades) -> None:
-        # With few of either outcome, an honest 0/1 score can equal a grade by chance.
-        grades = [each for g in graded for each in g.by_metric().values() if min(each.sum(), (1 - each).sum()) >= 10]
-        for name, values in self.features.items():
+        columns = [each for g in graded for each in (*g.by_metric().values(), is_right(g.correct) * 1.0)]
+        for name, scores in self.features.items():
+            filled = ~np.isnan(scores)  # A column of grades may leave some to the sheet.
+            values, grades = scores[filled], [each[filled] for each in columns]
+            # With few of either outcome, an honest 0/1 score can equal a grade by chance.
+            grades = [each for each in grades if min(each.sum(), (1 - each).sum()) >= 10]
             if any(np.allclose(values, each) or np.allclose(values, 1 - each) for each in grades):
                 raise UserError(
                     f"The column {name} of {self.config.scores} repeats the answers' grades, which a gate must not "

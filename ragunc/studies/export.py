@@ -17,6 +17,8 @@ from ragunc.studies.bench import Bench
 from ragunc.uncertainty.scorer import Scorer
 
 FORMAT_VERSION = 1
+_MODEL_NAMES = {"judges": ("nli", "similarity"), "retriever": ("query_encoder", "passage_encoder")}
+"""Each is a hub id or a folder. Elsewhere, a relative folder would be taken for a hub id."""
 
 
 def gate_files(bench: Bench, scorer: Scorer, gate: FittedGate, arbiter: Arbiter) -> dict[str, str]:
@@ -52,10 +54,15 @@ def retrieval_identity(config: RunConfig | Setup, retriever: Retriever) -> dict[
 
 
 def _setup(config: RunConfig, model: LanguageModel) -> dict[str, Any]:
-    """It must mean the same from another folder, and after the hub has newer weights."""
+    """It must mean the same from another folder or machine, and after the hub has newer weights."""
     setup = config.model_dump(mode="json", include=set(Setup.model_fields))
     if checkpoint := getattr(model, "checkpoint", None):
         setup["model"] |= {"name": checkpoint.name} if checkpoint.is_folder else {"revision": checkpoint.revision}
+    if config.device != "cpu":
+        setup["device"] = "auto"
+    for section, keys in _MODEL_NAMES.items():
+        folders = {key: Path(name).expanduser() for key in keys if (name := setup[section].get(key))}
+        setup[section] |= {key: str(folder.absolute()) for key, folder in folders.items() if folder.is_dir()}
     ue = setup["ue"]
     ue["target"] = ue["target"] and _from_anywhere(ue["target"])
     ue["members"] = ue["members"] and {name: _from_anywhere(target) for name, target in ue["members"].items()}

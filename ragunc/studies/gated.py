@@ -28,6 +28,7 @@ from ragunc.studies.bench import Attempt, Bench, Verdicts
 from ragunc.studies.confidence import abstention_metrics, few_questions
 from ragunc.studies.export import FORMAT_VERSION, gate_files
 from ragunc.studies.grading import importance_metrics, oracle_metrics, outcome_table, score_columns
+from ragunc.studies.needed import counting_reserved, file_size_advice
 from ragunc.studies.scoring import open_scorer, scores_of, subject_of
 from ragunc.uncertainty.scorer import Scored
 
@@ -98,6 +99,7 @@ class Gated:
         fitting = train.outcomes(scored, *train_grades).take(rows)
         groups = [repr(wording(self.train[row])) for row in rows]
         gate = fit_gate(fitting, classifier, seed, groups=groups)
+        gate = counting_reserved(gate) if self.scorer.identity["density"] else gate
         seen = {name: values[rows] for name, values in train.signals(scored, rag_scored).items()}
         right = is_right(fitting.never_correct), is_right(fitting.always_correct)
         arbiter, notes = fit_confidence(seen, *right, bench.config.pipeline.abstain_below), list[str]()
@@ -126,7 +128,7 @@ class Gated:
             confidence=rulings.confidence,
             files=gate_files(bench, self.scorer, gate, arbiter),
         )
-        verdicts.warnings += [*notes, *few_questions(len(fitting))]
+        verdicts.warnings += [*file_size_advice(gate, bench), *notes, *few_questions(len(fitting))]
         if classifier.name == "best":
             oracle = oracle_choice(fitting, test.outcomes(scored, *test_grades), classifier, seed)
             verdicts.metrics |= oracle_metrics(oracle.decisions[oracle.classifier], *test_grades, seed)

@@ -7,17 +7,22 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import ragunc
 from ragunc.deployment.command import ask
+from ragunc.reporting.adaptive_summary import of_run
+from ragunc.uncertainty import evaluation
 from ragunc.uncertainty.methods import logit
 from tests.models.mock_server import completion, mock_server, prompt_of
 
 STORED = Path(__file__).with_name("gate_v1.json")
+SURE = {" on": 0.9, " in": 0.05}
 SERVICE = """
 import json, sys, urllib.request
 import ragunc
@@ -155,6 +160,7 @@ def test_a_wrong_call_gets_its_remedy(arguments, message, arbiter):
 
 def test_a_change_that_voids_the_guarantee_warns_and_a_move_does_not(fit, tmp_path):
     run = fit("classifier=certified classifier.tolerance=0.4")
+    assert "Certified: with confidence 0.9" in " ".join(of_run(run.metrics).notes)
     assert "at most 0.4 below" in ragunc.Gate.load(run.path).guarantee
     corpus = Path(shutil.copy(run.config["corpus"]["path"], tmp_path))
     with warnings.catch_warnings(action="error", category=UserWarning):
@@ -172,6 +178,50 @@ def test_a_change_that_voids_the_guarantee_warns_and_a_move_does_not(fit, tmp_pa
             ragunc.Gate.load(run.path, overrides).answer("Where's item 3?")
 
 
+def test_the_questions_needed_count_those_kept_for_testing(fit):
+    run = fit("classifier=certified limit=8")
+    told = " ".join(run.info["warnings"])
+    assert run.metrics["n_needed"] == 114 and "data set needs about 228" in told and "limit=8 leaves fewer" in told
+
+
+def test_a_service_that_calls_its_own_model_is_warned_of_changes_too(arbiter):
+    changed = ragunc.Gate.load(arbiter.path, {"model.name": "other"})
+    with pytest.warns(UserWarning, match="gate's model changed"):
+        assert changed.request("Why?")["model"] == "other"
+    with pytest.warns(UserWarning, match="gate's model changed"):
+        ragunc.Gate.load(arbiter.path, {"model.chat_template": False}).request("Why?")
+    with pytest.warns(UserWarning, match="gate's scores changed"):
+        ragunc.Gate.load(arbiter.path, {"ue.target": f"{logit.__name__}:max_entropy"}).score(completion([SURE]))
+    with pytest.warns(UserWarning, match="longer than the 100 tokens"):
+        ragunc.Gate.load(arbiter.path).score(completion([SURE] * 101))
+
+
+def test_threads_that_score_together_leave_warnings_switched_on(arbiter, monkeypatch):
+    monkeypatch.setattr(evaluation, "call", lambda *_: time.sleep(0.01) or 0.5)
+    gate, before = ragunc.Gate.load(arbiter.path), list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(gate.score, [completion([SURE])] * 4)) == [{"mean_entropy": 0.5}] * 4
+    assert warnings.filters == before
+
+
+def test_a_gate_needs_neither_the_cache_the_gpu_nor_the_demonstrations_of_its_run(fit, tmp_path, monkeypatch):
+    left = tmp_path / "left behind"
+    left.mkdir()
+    (left / "shown.csv").write_text("question,answer\nWhere's item 900?,shelf900\n")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.chdir(left)
+    run = fit("limit=8 prompt.demonstrations=shown.csv cache_dir=cache device=cuda:7 judges.nli=cache")
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(left)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        gate = ragunc.Gate.load(run.path)
+        assert_repeats([gate.answer(question) for question in run.predictions.question], run.predictions)
+        assert "shelf900" in prompt_of(gate.request("Why?"))
+    assert (tmp_path / "ragunc").is_dir() and not left.exists()
+    setup = json.loads((run.path / "gate/gate.json").read_text())["setup"]
+    assert (setup["device"], setup["judges"]["nli"]) == ("auto", str(left / "cache"))
+
+
 def scoring(arbiter, name):
     return ragunc.Gate.load(arbiter.path, {"ue.name": name, "ue.target": f"ragunc.uncertainty.methods.logit:{name}"})
 
@@ -184,7 +234,8 @@ def test_scores_of_a_reply_are_those_of_a_run(arbiter):
         "margin": -(math.log(8) + math.log(4)) / 2,
     }
     for name, score in expected.items():
-        assert scoring(arbiter, name).score(reply) == {name: pytest.approx(score)}
+        with pytest.warns(UserWarning, match="scores changed"):
+            assert scoring(arbiter, name).score(reply) == {name: pytest.approx(score)}
 
 
 def test_a_reply_that_cannot_be_scored_as_in_the_run_is_refused_or_warned_of(arbiter):

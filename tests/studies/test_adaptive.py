@@ -64,9 +64,11 @@ def test_methods_and_classifiers_share_one_set_of_generations(run, tmp_path, mon
     assert splits == {"density": 3, "train": 3, "test": 6} and hybrid.metrics["n_train"] == 3
     generated = [request for request in asked if isinstance(request, Generate)]
     assert len(generated) == len(set(generated)) and sum(r.sampling is not None for r in generated) == 9 * 3
-    for ue, classifier in (("sar", "knn"), ("md", "threshold"), ("p_true", "mlp"), ("ccp", "tree")):
+    for ue, classifier in (("sar", "knn"), ("md", "certified"), ("p_true", "mlp"), ("ccp", "tree")):
         alone = run(*own, f"ue={ue}", f"classifier={classifier}")
         assert alone.info["model_requests"] == 0 or ue != "md"
+        if ue == "md":  # Half of the training questions go to its density.
+            assert alone.metrics["n_needed"] == 2 * 114 and "label about 228" in " ".join(alone.info["warnings"])
         pd.testing.assert_series_equal(alone.predictions[f"ue_{ue}"], hybrid.predictions[f"ue_{ue}"])
     # Alone, a method also scores the three questions that hybrid kept for its densities, and asks nothing else.
     later = [request for request in asked if isinstance(request, Generate)][len(generated) :]

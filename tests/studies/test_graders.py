@@ -1,5 +1,6 @@
 import csv
 import io
+import pickle
 import re
 from dataclasses import replace
 
@@ -10,7 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ragunc
+from ragunc.cli.compose import compose_config
+from ragunc.cluster import runs
+from ragunc.cluster.dispatch import Ending
 from ragunc.data.records import Question
+from ragunc.experiment import Cell, Outcome
+from ragunc.reporting.adaptive_summary import of_run
+from ragunc.results.folder import runs_under
 from ragunc.studies.graders.sheets import AwaitingGrades, Sheets, key_of
 from tests.studies.world import Case, overconfident_cases, studied
 
@@ -92,6 +99,41 @@ def test_a_gate_is_fitted_on_one_sheet_of_grades(tmp_path):
     assert grader["path"].read_bytes() == before
 
 
+def test_a_run_that_waits_for_grades_has_not_failed_and_leaves_no_folder(tmp_path):
+    (tmp_path / "questions.csv").write_text("id,question,answer\n1,Who?,Ada\n")
+    (tmp_path / "answers.json").write_text('{"1": "Lovelace"}')
+    files = f"dataset.path={tmp_path}/questions.csv answers={tmp_path}/answers.json output_dir={tmp_path}"
+    config = compose_config(f"study=evaluate dataset=file grader=file tracking.enabled=false {files}".split())
+    plan = Cell(config).plan
+    plan.record_failure("An earlier job ran out of memory.", "")
+    with pytest.raises(AwaitingGrades):
+        Cell(config).execute()
+    assert Cell(config).attempt().status == "Waiting"
+    for reason in ("have no grade yet", "entered while it was queued"):
+        returned = pickle.loads(pickle.dumps(runs._on_node(plan, cached_only=True)))
+        outcome = Outcome(plan.run.path, runs._settled(plan, Ending(None, returned)))
+        assert outcome.status == "Waiting" and reason in outcome.error and not runs_under(tmp_path)
+        fill(tmp_path / "grades.csv", lambda answer: 1)
+    assert Cell(config).execute().metrics["accuracy"] == 1 and len(runs_under(tmp_path)) == 1
+
+
+def test_a_grade_does_not_pass_to_a_question_of_the_same_words_and_another_reference(evaluate, tmp_path):
+    rows = [("Who wrote it?", "Austen", "Jane Austen"), ("Who wrote it?", "Woolf", "Jane Austen")]
+    with pytest.raises(AwaitingGrades, match=r"^2 answers"):
+        evaluate(rows, "grader=file")
+    sheet = pd.read_csv(tmp_path / "grades.csv")
+    sheet.assign(grade=sheet.reference == "Austen").to_csv(tmp_path / "grades.csv", index=False)
+    assert list(evaluate(rows, "grader=file").predictions.correct) == [True, False]
+
+
+def test_jobs_that_started_together_list_each_answer_once(tmp_path):
+    jobs = {("own", "shared"): Sheets(tmp_path / "grades.csv"), ("shared", "other"): Sheets(tmp_path / "grades.csv")}
+    for answers, sheets in jobs.items():
+        with pytest.raises(AwaitingGrades, match=r"^2 answers .*grades\.csv"):
+            sheets.require((Question("1", "Q?", answers=("A",)), text) for text in answers)
+    assert sorted(pd.concat(map(pd.read_csv, tmp_path.glob("*.csv"))).answer) == ["other", "own", "shared"]
+
+
 def written(path, answers):
     pairs = [(Question(str(n), f"{text}?", answers=(text,)), text) for n, text in enumerate(answers)]
     with pytest.raises(AwaitingGrades):
@@ -167,3 +209,10 @@ def test_usefulness_beside_each_answer_is_the_outcome(run, tmp_path):
     assert list(result.predictions.never_grade) == closed_book
     assert list(pd.read_parquet(result.path / "outcomes.parquet").always_correct) == rag
     assert result.info["labels"]["grader"] == "file" and not (tmp_path / "grades.csv").exists()
+
+    evaluation = "study=evaluate", "dataset=file", "grader=file", *files
+    notes = " ".join(of_run(run(*evaluation, "classifier=certified", "classifier.tolerance=0.5").metrics).notes)
+    assert "Each fold has its own gate" in notes and "Certified:" not in notes
+    pd.DataFrame({"id": ids, "usefulness": [None, *closed_book[1:]]}).to_csv(tmp_path / "scores.csv", index=False)
+    with pytest.raises(ragunc.UserError, match="repeats the answers' grades"):
+        run(*evaluation)

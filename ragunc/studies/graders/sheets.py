@@ -14,7 +14,7 @@ from pathlib import Path
 from ragunc.data.answers import KEY_PREFIX, GradedRow, read_sheet
 from ragunc.data.records import Question
 from ragunc.errors import UserError
-from ragunc.files import digest
+from ragunc.files import digest, lock
 
 Pair = tuple[Question, str]
 _COLUMNS = {"key": 20, "question": 50, "reference": 50, "answer": 50, "grade": 8}
@@ -31,32 +31,32 @@ class Sheets:
     def __init__(self, path: Path) -> None:
         self._first = path
         self.grades: dict[str, float] = {}
-        self._listed: dict[str, GradedRow] = {}
-        for sheet in self._existing():
-            for row in read_sheet(sheet):
-                self._enter(row)
+        graded: dict[str, GradedRow] = {}
+        for row in self._rows():
+            if row.grade is None:
+                continue
+            if self.grades.setdefault(row.key, row.grade) != row.grade:
+                raise UserError(f"{row.where} and {graded[row.key].where} grade one answer differently: keep one.")
+            graded[row.key] = row
 
     def require(self, pairs: Iterable[Pair]) -> None:
         """Stops the run if any of these answers lacks a grade, having written out those that are on no sheet."""
         waiting = {key: pair for pair in pairs if (key := key_of(*pair)) not in self.grades}
         if not waiting:
             return
-        sheets = [str(self._listed[key].file) for key in waiting if key in self._listed]
-        if new := {key: pair for key, pair in waiting.items() if key not in self._listed}:
-            sheets.append(str(self._write(new)))
+        # Read again, since the jobs of a sweep share answers, and another may have listed some meanwhile.
+        with lock(self._first):
+            listed = {row.key: str(row.file) for row in self._rows()}
+            sheets = [listed[key] for key in waiting if key in listed]
+            if new := {key: pair for key, pair in waiting.items() if key not in listed}:
+                sheets.append(str(self._write(new)))
         raise AwaitingGrades(
             f"{len(waiting)} answers have no grade yet: fill in the grade column of "
             f"{' and '.join(dict.fromkeys(sheets))} with 1 (right), 0.5 or 0 (wrong), and run the same command again."
         )
 
-    def _enter(self, row: GradedRow) -> None:
-        if row.grade is None:
-            if row.key not in self.grades:
-                self._listed[row.key] = row
-        elif self.grades.setdefault(row.key, row.grade) != row.grade:
-            raise UserError(f"{row.where} and {self._listed[row.key].where} grade one answer differently: keep one.")
-        else:
-            self._listed[row.key] = row
+    def _rows(self) -> list[GradedRow]:
+        return [row for sheet in self._existing() for row in read_sheet(sheet)]
 
     def _existing(self) -> list[Path]:
         """In any of the formats that a spreadsheet may have saved them in."""
@@ -72,26 +72,19 @@ class Sheets:
         cells = [[_CONTROL.sub(" ", c)[:_LONGEST_CELL] for c in (key, asked, *rest)] for asked, key, *rest in rows]
         content = _workbook(cells) if self._first.suffix == ".xlsx" else _delimited(cells)
         taken = {path.stem for path in self._existing()}
-        self._first.parent.mkdir(parents=True, exist_ok=True)
-        for number in count(1):
-            path = self._first.with_stem(self._first.stem + (f".{number}" if number > 1 else ""))
-            if path.stem not in taken and _created(path, content):
-                return path
-        raise AssertionError
+        stems = (self._first.stem + (f".{number}" if number > 1 else "") for number in count(1))
+        path = self._first.with_stem(next(stem for stem in stems if stem not in taken))
+        draft = path.with_name(f".{path.name}.draft")  # A job that is starting must not read half a sheet.
+        draft.write_bytes(content)
+        return draft.rename(path)
 
 
 def key_of(question: Question, answer: str) -> str:
-    """Of the texts, so that a grade follows its answer into any run, and never passes to another answer."""
-    return KEY_PREFIX + digest([question.text, answer])[:14]
+    """Of the texts, so that a grade follows its answer into any run, and never passes to another answer.
 
-
-def _created(path: Path, content: bytes) -> bool:
-    try:
-        with path.open("xb") as stream:
-            stream.write(content)
-    except FileExistsError:
-        return False
-    return True
+    The references count, since what was right for "Who wrote it?" or for last year's price may be wrong for this one.
+    """
+    return KEY_PREFIX + digest([question.text, sorted(set(question.answers)), answer])[:14]
 
 
 def _delimited(rows: Sequence[Sequence[str]]) -> bytes:
