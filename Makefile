@@ -8,7 +8,9 @@ INSTALLED := $(VENV)/installed-$(FAISS)
 .PHONY: run test lint install
 
 run: $(INSTALLED)
-	$(BIN)/python -m ragunc.run -m retriever=none,bm25,gold,noise
+	$(BIN)/python -m ragunc.run -m retriever=bm25,gold,noise limit=80
+	$(BIN)/python -m ragunc.run -m study=adaptive top_k=1 ue=mean_entropy,margin classifier=threshold,logreg
+	$(BIN)/python -m ragunc.report
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile

@@ -30,10 +30,13 @@ def run(grid: Grid) -> None:
     if finished := [Run(outcome.folder) for outcome in outcomes if outcome.error is None]:
         show_sweep(finished)
         show_next_steps(finished, config)
-    if failed := [outcome for outcome in outcomes if outcome.error is not None]:
-        for outcome in failed:
-            log.error("Failed: %s: %s", outcome.folder.name, outcome.error)
-        raise UserError(f"{len(failed)} of {len(outcomes)} runs failed. The same command runs only what is missing.")
+    if unfinished := [outcome for outcome in outcomes if outcome.error is not None]:
+        for outcome in unfinished:
+            log.error("%s: %s: %s", outcome.status, outcome.folder.name, outcome.error)
+        what = "failed" if any(outcome.status == "Failed" for outcome in unfinished) else "wait for grades"
+        raise UserError(
+            f"{len(unfinished)} of {len(outcomes)} runs {what}. The same command runs only what is missing."
+        )
 
 
 def _outcomes(grid: Grid) -> list["Outcome"]:

@@ -12,11 +12,14 @@ from urllib.parse import unquote, urlsplit
 
 from ragunc.config import TrackingConfig
 from ragunc.errors import UserError
-from ragunc.files import lock
+from ragunc.files import digest, lock
 from ragunc.results.folder import Run
 
 log = logging.getLogger(__name__)
 _FOLDER_TAG = "ragunc.folder"
+_NAMED_FIRST = ("ue", "classifier", "pipeline", "retriever", "top_k", "model")
+_LISTS_RUNS = {"mlflow.experimentKind": "custom_model_development"}
+"""Without it, MLflow opens an experiment on its pages for traces, which are empty."""
 _LONGEST_PARAMETER = 6000
 _FORBIDDEN = re.compile(r"[^\w.-]")  # A user's column, such as "p(true)", becomes part of a metric's name.
 _PAUSE_SECONDS = 300
@@ -79,10 +82,16 @@ def mirror(run: Run, uri: str) -> bool:
         found = client.search_runs([experiment], f"tags.`{_FOLDER_TAG}` = '{run.path.name}'", max_results=1)
         if found and found[0].data.tags.get("finished") == info["finished"]:
             return False
-        name = " ".join(f"k={value}" if key == "top_k" else value for key, value in info["labels"].items())
-        entry = found[0] if found else client.create_run(experiment, tags={_FOLDER_TAG: run.path.name}, run_name=name)
+        tags = {_FOLDER_TAG: run.path.name}
+        entry = found[0] if found else client.create_run(experiment, tags=tags, run_name=_name(info["labels"]))
         _fill(client, entry, run)
     return True
+
+
+def _name(labels: dict[str, str]) -> str:
+    """MLflow's list shows some twenty characters, so the labels that a sweep varies most come first."""
+    keys = [*(key for key in _NAMED_FIRST if key in labels), *(key for key in labels if key not in _NAMED_FIRST)]
+    return " ".join(f"k={labels[key]}" if key == "top_k" else labels[key] for key in keys)
 
 
 def _client(uri: str) -> Any:
@@ -108,7 +117,7 @@ def _experiment(client: Any, study: str, artifacts: Path | None) -> str:
     name = f"ragunc-{study}"
     if client.get_experiment_by_name(name) is None:
         try:
-            client.create_experiment(name, artifacts and artifacts.as_uri())
+            client.create_experiment(name, artifacts and artifacts.as_uri(), _LISTS_RUNS)
         except _mlflow().MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise
@@ -140,6 +149,8 @@ def _fill(client: Any, entry: Any, run: Run) -> None:
         params=[entities.Param(key, value[:_LONGEST_PARAMETER]) for key, value in parameters.items()],
         tags=[entities.RunTag(key, value) for key, value in tags.items()],
     )
+    questions = entities.Dataset(info["labels"]["dataset"], digest(info["identity"]["questions"])[:8], "code", "{}")
+    client.log_inputs(run_id, [entities.DatasetInput(questions)])
     client.log_artifacts(run_id, str(run.path))
     client.set_terminated(run_id, "FINISHED" if complete else "FAILED")
     # Last, so that a mirror that was interrupted is done again.

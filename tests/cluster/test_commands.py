@@ -85,13 +85,13 @@ def test_a_slurm_job_leaves_the_embedded_store_to_track_even_on_another_machine(
         tracked(f"output_dir={moved}")
 
 
-def test_an_outage_costs_no_result_and_shows_no_password(graded, tracked, tmp_path, capfd):
+def test_an_outage_costs_no_result_and_shows_no_password(graded, tracked, tmp_path, capsys, caplog):
     uri = f"tracking.uri='http://me:hunter2@127.0.0.1:{free_port()}'"
     run = graded(uri)
     assert run.metrics["n"] == 1 and "hunter2" not in (run.path / "config.yaml").read_text()
     with pytest.raises(SystemExit, match=r"MLflow at http://127\.0\.0\.1") as refusal:
         tracked(f"output_dir={tmp_path / 'outputs'}", uri)
-    assert "hunter2" not in str(refusal.value) + "".join(capfd.readouterr())
+    assert "hunter2" not in str(refusal.value) + "".join(capsys.readouterr()) + caplog.text
 
 
 def test_launcher_keys_win_over_the_profile_and_never_give_a_cpu_job_a_gpu(tmp_path, monkeypatch):
