@@ -118,7 +118,8 @@ class _Rows:
     def _create(self) -> None:
         """Keeps an unfinished index. The server makes an unmarked one if rows arrive just after a deletion."""
         index = self._described()
-        if index and (not self._is_marked(index) or (index["aliases"] and self._count() != len(self._store))):
+        was_published = self.alias in index.get("aliases", ())
+        if index and (not self._is_marked(index) or (was_published and self._count() != len(self._store))):
             log.warning("%s%s is damaged: building it again.", self._server.url, self._path)
             self._server.call("DELETE", self._path, accept=[404])
         mappings = {"_meta": self._mark, "_source": {"enabled": False}, "dynamic": "strict", "properties": _FIELDS}
@@ -147,8 +148,9 @@ class _Rows:
 
     def _count(self) -> int:
         """By a search, whose reply says whether it saw everything."""
-        reply = self._server.call("POST", f"{self._path}/_search", {"size": 0, "track_total_hits": True})
-        return reply["hits"]["total"]["value"]
+        # With size 0, a server that searches segments concurrently reports even an exact count as cut short.
+        search = {"size": 1, "track_total_hits": True, "_source": False}
+        return self._server.call("POST", f"{self._path}/_search", search)["hits"]["total"]["value"]
 
     def _refreshed_count(self) -> int:
         self._server.call("POST", f"{self._path}/_refresh")

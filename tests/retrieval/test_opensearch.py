@@ -128,6 +128,27 @@ def test_a_query_beyond_the_server_s_limit_names_the_setting(bench, url):
         bench.rows(bench.open("opensearch", CORPUS, url=url), " ".join(f"word{n}" for n in range(1100)), 3)
 
 
+def test_a_server_that_searches_segments_concurrently_gives_the_same_hits(bench, server):
+    """Such a server says `terminated_early` of a count that is exact."""
+    setting = "search.concurrent_segment_search.mode"
+    server.call("PUT", "/_cluster/settings", {"persistent": {setting: "all"}})
+    try:
+        assert finds_every_row(bench, server.url)
+    finally:
+        server.call("PUT", "/_cluster/settings", {"persistent": {setting: None}})
+
+
+def test_an_alias_of_the_server_s_own_does_not_make_an_unfinished_index_damaged(bench, server, bulks):
+    """An index template can give every new index one."""
+    bulks.side_effect = [None, None, None, KeyboardInterrupt]
+    with pytest.raises(KeyboardInterrupt):
+        bench.open("opensearch", NUMBERED, url=server.url).prepare()
+    server.call("PUT", "/ragunc-*/_alias/everything")
+    bulks.reset_mock(side_effect=True)
+    assert finds_every_row(bench, server.url)
+    assert first_rows(bulks) == [20, 30, 40]
+
+
 def test_an_interrupted_index_is_invisible_and_resumes(bench, server, bulks):
     bulks.side_effect = [None, None, None, KeyboardInterrupt, None, None, None]
     with pytest.raises(KeyboardInterrupt):
