@@ -1,7 +1,9 @@
 """Runs a Hydra command so that whatever the user can mend ends as one line and a non-zero exit."""
 
+import ctypes
 import io
 import os
+import platform
 import sys
 import textwrap
 from collections.abc import Callable, Iterator
@@ -20,6 +22,7 @@ def guarded(command: Callable[[], object]) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A user's text must not crash a terminal that can't show it.
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints each error in its own way, and exits.
+    _reuse_freed_memory()
     OmegaConf.register_new_resolver("ragunc_groups", _groups, replace=True)
     with exiting_in_one_line(), explained([argument for argument in sys.argv[1:] if not argument.startswith("-")]):
         command()
@@ -40,6 +43,14 @@ def exiting_in_one_line() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted. Finished batches are cached: the same command goes on from here.", file=sys.stderr)
         sys.exit(130)
+
+
+def _reuse_freed_memory() -> None:
+    """glibc returns each large tensor's pages to the system, and faulting them in again can take a quarter of a run."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**28)
 
 
 def _groups() -> str:

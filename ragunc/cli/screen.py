@@ -55,7 +55,7 @@ def show_next_steps(runs: Sequence[Run], config: RunConfig) -> None:
     print(f"Write the report: {_program('python')} -m ragunc.report{elsewhere}")
     if config.tracking.enabled and store_uri(config.output_dir, config.tracking.uri) == embedded_uri(config.output_dir):
         store = shlex.quote(f"sqlite:///{_short(config.output_dir / 'mlflow.db')}")
-        print(f"Compare runs: {_program('mlflow')} ui --backend-store-uri {store}")
+        print(f"Compare runs: {_program('mlflow')} ui --backend-store-uri {store}  # under Model training")
 
 
 def _program(name: str) -> str:

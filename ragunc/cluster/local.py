@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+import psutil
 import submitit
 
 from ragunc.cluster.job import Job
@@ -41,5 +43,9 @@ class LocalQueue(Queue):
         return {job.job_id: "killed" for job in jobs if job.done()}
 
     def cancel(self, jobs: Sequence[Any]) -> None:
+        """submitit's own way is SIGINT, which a process ignores if its parent was started in the background."""
         for job in jobs:
-            job.cancel(check=False)
+            with suppress(psutil.NoSuchProcess):
+                controller = psutil.Process(int(job.job_id))
+                for process in (controller, *controller.children(recursive=True)):
+                    process.kill()

@@ -18,8 +18,6 @@ from ragunc.results.folder import Run
 log = logging.getLogger(__name__)
 _FOLDER_TAG = "ragunc.folder"
 _NAMED_FIRST = ("ue", "classifier", "pipeline", "retriever", "top_k", "model")
-_LISTS_RUNS = {"mlflow.experimentKind": "custom_model_development"}
-"""Without it, MLflow opens an experiment on its pages for traces, which are empty."""
 _LONGEST_PARAMETER = 6000
 _FORBIDDEN = re.compile(r"[^\w.-]")  # A user's column, such as "p(true)", becomes part of a metric's name.
 _PAUSE_SECONDS = 300
@@ -117,7 +115,7 @@ def _experiment(client: Any, study: str, artifacts: Path | None) -> str:
     name = f"ragunc-{study}"
     if client.get_experiment_by_name(name) is None:
         try:
-            client.create_experiment(name, artifacts and artifacts.as_uri(), _LISTS_RUNS)
+            client.create_experiment(name, artifacts and artifacts.as_uri())
         except _mlflow().MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise

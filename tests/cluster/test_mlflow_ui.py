@@ -14,6 +14,6 @@ def test_the_runs_are_listed_under_names_that_tell_them_apart(mlflow_serving, ch
     address = mlflow_serving("ui", f"--backend-store-uri={store}")
     tab = chromium.new_page(viewport={"width": 1600, "height": 900})
     tab.route(lambda url: not url.startswith(address), lambda route: route.abort())
-    tab.goto(f"{address}/#/experiments/{experiment}")
+    tab.goto(f"{address}/#/experiments/{experiment}/runs")
     for name in ("bm25 k=1", "bm25 k=2", "gold"):
         expect(tab.get_by_role("link", name=f"{name} flan-t5-small")).to_be_visible(timeout=120_000)

@@ -50,8 +50,8 @@ def test_two_models_a_preemption_a_time_out_and_a_failure(slurm, mlflow_serving,
     (passages,) = (tmp_path / "alone" / "cache" / "indexes").glob("passages-*")
     with lock(outputs / "cache" / "indexes" / passages.name):
         process = submit(tmp_path, "sweep", *sweep)
-        for owner in ("flan", "distilgpt2"):
-            wait_for(lambda owner=owner: list(outputs.glob(f"cache/replies/v1/{owner}*/score/*.log")), owner)
+        replies = outputs / "cache" / "replies"
+        wait_for(lambda: sum(log.read_text().count("\n") for log in replies.glob("*/*/score/*")) == 8, "closed-book")
         first = {job["MinMemoryNode"]: job for job in slurm.jobs("sweep") if job.get("ArrayTaskId", "0") == "0"}
         (small,) = [job for job in slurm.jobs("sweep") if job.get("ArrayTaskId") == "0"]
         slurm("scancel", "--signal=USR2", f"{small['ArrayJobId']}_0")
