@@ -59,6 +59,7 @@ def test_two_models_a_preemption_a_time_out_and_a_failure(slurm, mlflow_serving,
         slurm("sbatch", "--partition=urgent", "--gres=gpu:3", "--mem=1G", "--output=/dev/null", "--wrap=true")
         large = first["6G"]["JobId"]
         wait_for(lambda: "Restarts=1" in slurm("scontrol", "show", "job", large), "the preemption")
+        wait_for(lambda: not slurm("squeue", "-h", "--states=COMPLETING"), "the end of the stopped processes")
     output = said(process)
 
     assert process.returncode == 1 and "2 of 6 runs failed" in output, output
