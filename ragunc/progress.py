@@ -8,10 +8,17 @@ from typing import Any
 from tqdm import tqdm
 
 
+class _Screen(logging.Handler):
+    """Writes above any live bar, and to whatever `sys.stderr` is by then."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
 def log_to_screen() -> None:
     logger = logging.getLogger("ragunc")
     if not logger.handlers:
-        logger.addHandler(logging.StreamHandler(sys.stderr))
+        logger.addHandler(_Screen())
         logger.setLevel(logging.INFO)
         logger.propagate = False
 
