@@ -14,6 +14,10 @@ from ragunc.errors import UserError
 
 _PREDICTION_NAMES = ("prediction", "predicted_answer", "final_answer", "model_answer", "pred")
 _ANSWER_NAMES = (*_PREDICTION_NAMES, "answer", "response", "output")
+_FROM_A_MODEL = re.compile(
+    r"(generated|predicted|llm|model|rag|ai|bot|system|(chat)?gpt\w*)_?(answer|response|output|text|prediction)s?"
+    r"|(generation|completion|prediction)s?|predicted|generated|reply"
+)
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none"}
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.ASCII)
 KEY_PREFIX = "key-"
@@ -40,6 +44,8 @@ def read_answers(path: str | Path) -> dict[str, str]:
         raise first.error(f"no answer among {first.listing()}: name its column answer or prediction")
     # Beside a prediction, a column called "answer" holds the gold answer.
     candidates = [name for name in present if name in _PREDICTION_NAMES] or present
+    if candidates == ["answer"]:
+        candidates += filter(_FROM_A_MODEL.fullmatch, first.fields)
     if len(candidates) > 1:
         raise first.error(f"{' and '.join(candidates)} could each be the answer: keep one, named prediction")
     for row in rows.values():
@@ -52,8 +58,10 @@ def read_scores(path: str | Path, passed_over: list[str] | None = None) -> dict[
     """Each numeric column but the id, as a score by id. An empty cell is NaN. Other columns join `passed_over`."""
     rows = _by_id(Path(path), Wanted(lambda names: _has_id(names) and len(names) > 1, value="score"))
     names = dict.fromkeys(name for row in rows.values() for name in row.fields)
-    # An unnamed column is the row number that pandas writes.
-    columns = [name for name in names if name not in ID_NAMES and not re.fullmatch(r"(unnamed:_\d+)?", name)]
+    # These are the row numbers that pandas writes.
+    columns = [
+        name for name in names if name not in ID_NAMES and not re.fullmatch(r"(unnamed:_\d+|index|level_0)?", name)
+    ]
     # A table of our own holds the grades beside its scores, and those must never be features.
     ours = [name for name in columns if name.startswith("ue_")]
     scores = {name.removeprefix("ue_"): column for name in ours or columns if (column := _numbers(rows, name))}
@@ -123,6 +131,8 @@ def _by_id(path: Path, wanted: Wanted) -> dict[str, Row]:
                 raise row.error(f"no id among {row.listing()}: add a column named id, with the questions' ids")
             if not (id_ := row.text(name)):
                 raise row.error("the id is empty: fill it in, or remove the row")
+            if name == "id" and (other := row.first(("question_id", "qid"))) and row.text(other) != id_:
+                raise row.error(f"id and {other} differ: keep the one that has the questions' ids")
             if id_ in rows:
                 raise row.error(f"the id {shown(id_)} is also at {rows[id_].where}: keep one row per question")
             rows[id_] = row

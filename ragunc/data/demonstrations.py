@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ragunc.data.readers.formats import DATA_SUFFIXES, read_rows
+from ragunc.data.readers.literals import unpacked
 from ragunc.data.readers.locate import locate
 from ragunc.data.readers.rows import Row, Wanted
 from ragunc.data.records import Passage
@@ -37,7 +38,7 @@ def _example(row: Row) -> Demonstration:
     strays = [name for name in row.fields if name not in (*_FIELDS, "id") and row.get(name)]
     if strays and not row.has("reasoning"):
         raise row.error(f"{strays[0]} would go unused: if it is the reasoning, name it so; otherwise remove it")
-    listed = row.get("passages") or []
+    listed = unpacked(row.get("passages")) or []
     passages = []
     for entry in listed if isinstance(listed, list) else [listed]:
         title, text = (entry.get("title"), entry.get("text")) if isinstance(entry, dict) else ("", entry)

@@ -3,6 +3,7 @@ import math
 import pytest
 
 from ragunc.data.answers import read_answers, read_scores
+from ragunc.data.demonstrations import read_demonstrations
 from ragunc.errors import UserError
 
 
@@ -33,6 +34,7 @@ def test_answers(file, content):
     "content",
     [
         ",id,entropy,note\n0,a,-0.5,fine\n1,b,,12\n2,c,1e3,odd",
+        "index,id,entropy\n0,a,-0.5\n1,b,\n2,c,1000",
         "id;entropy\na;-0,5\nb;NaN\nc;1000",
         '{"a": {"entropy": -0.5}, "b": {"entropy": null}, "c": {"entropy": 1000}}',
     ],
@@ -51,6 +53,8 @@ def test_scores(file, content):
         (read_answers, "id,answer\na,x\0", "NUL bytes"),
         (read_answers, "answer\nx", "no id"),
         (read_answers, "id,answer,response\na,x,y", "could each be the answer"),
+        (read_answers, "id,answer,generated_answer\na,gold,x", "could each be the answer"),
+        (read_answers, "id,question_id,answer\n1,7,x", "id and question_id differ"),
         (read_scores, "id,entropy\na,1\nb,failed\nc,2", "row 3: entropy is 'failed'"),
         (read_scores, "id,entropy\na,1\nb,inf", "row 3: entropy is 'inf'"),
         (read_scores, 'id,n,entropy\na,1,"1,234"\nb,2,"2,500"', "row 2: entropy is '1,234'"),
@@ -61,3 +65,8 @@ def test_scores(file, content):
 def test_refusals(file, read, content, message):
     with pytest.raises(UserError, match=message):
         read(file(content))
+
+
+def test_a_demonstration_in_a_table_can_list_its_passages(file):
+    [example] = read_demonstrations(file("question;answer;passages\nWho?;Ada;['One.', 'Two.']"))
+    assert [passage.text for passage in example.passages] == ["One.", "Two."]

@@ -96,3 +96,22 @@ def test_a_folder_of_documents_lists_what_it_could_not_read(tmp_path):
         assert name in warning
     (folder / "note.txt").rename(folder / "note2.txt")
     assert open_corpus(config, tmp_path).identity != reopened.identity
+
+
+def test_a_column_of_file_names_is_not_taken_for_the_text(tmp_path):
+    path = tmp_path / "chunks.csv"
+    path.write_text("document,chunk\nferries.pdf,No ferry leaves the harbour in winter.")
+    with pytest.raises(UserError, match=r"row 2: document or chunk could be the text: set corpus\.columns\.text="):
+        list(read_passages(path))
+    assert [passage.text for passage in read_passages(path, columns={"text": "document"})] == ["ferries.pdf"]
+
+
+def test_a_word_file_reads_as_with_its_changes_accepted(tmp_path):
+    document = docx.Document()
+    content = (
+        "<w:sdt {}><w:sdtContent><w:p><w:r><w:t>Take</w:t><w:tab/></w:r><w:del><w:r><w:delText>50</w:delText></w:r>"
+        "</w:del><w:ins><w:r><w:t>5</w:t></w:r></w:ins></w:p></w:sdtContent></w:sdt>"
+    )
+    document.element.body.insert(0, docx.oxml.parse_xml(content.format(docx.oxml.ns.nsdecls("w"))))
+    document.save(tmp_path / "dose.docx")
+    assert [passage.text for passage in read_passages(tmp_path)] == ["Take\t5"]

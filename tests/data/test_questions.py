@@ -54,6 +54,12 @@ def lines(*answers):
             [1],
         ),
         ('question,options,answer\nWhich?,"A) x\nB) y",y', {}, [1]),
+        ("Question,Option 1,Option 2,Answer\nWhich?,x,y,Option 2", {}, [1]),
+        (lines("\N{FULLWIDTH LATIN CAPITAL LETTER B}"), {}, [1]),
+        ("question,A,B,answer\nIs it?,yes,no,1\nIs it?,yes,no,0", {"answer_format": "zero_based"}, [1, 0]),
+        ("question,A,B,answer_idx\nIs it?,yes,no,1\nIs it?,yes,no,0", {}, [1, 0]),
+        ("question,answers,correct\nWhich?,x|y,y", {"columns": {"options": "answers", "answer": "correct"}}, [1]),
+        ("question,A,B,correct,solution\nWhich?,x,y,B,Since x is odd.", {}, [1]),
     ],
 )
 def test_answer_keys(read, content, options, labels):
@@ -106,6 +112,27 @@ def test_answer_keys(read, content, options, labels):
         pytest.param('{"question": ' + "[" * 60 + "]" * 60 + "}", "", "limit of 50 levels", id="deep"),
         pytest.param('{"question": ' + "[" * 100_000, "", "limit of 50 levels", id="bottomless"),
         ("", "", "no questions"),
+        ("question,answer 1,answer 2,right\nWho?,Ada,Bob,2", "row 2", "options=[answer_1,answer_2]"),
+        ([{"question": "?", "answers": ["x", "y"], "correctIndex": 1}], "record 1", "options=answers"),
+        ([{"question": "?", "answers": ["x", "y"], "correct_answer": "y"}], "record 1", "options=answers"),
+        ([{"question": "?", "answers": [{"text": "x", "correct": False}]}], "record 1", "wrong answers too"),
+        ("question,label,response\nWho?,history,Ada", "row 2", "label or response"),
+        ("question,gold,correct\nWho?,Ada,True", "row 2", "dataset.columns.answer="),
+        ("question,A,B,answer\nIs it?,True,False,1\nIs it?,True,False,0", "row 2", "1 could mean True"),
+        ("question,first,second,answer\n" + "Which?,x,y,B\n" * 3 + "Which?,x,y,AB", "row 2", "keys to options"),
+        ("Which is it?,x,y,z,B,0\nAnd which now?,x,y,z,A,2", "row 1", "dataset.columns.question="),
+        ("What users ask,Our reply\nWho was it?,Ada\nWhere was it?,Here", "row 1", "dataset.columns.question="),
+        ("question,answer,notes\nWho?,Bob,\nIn 1990, who won?,Ada,", "row 3", "put quotes"),
+        ("question,answer,question 2,answer 2\nWho?,Ada,What?,Iron", "row 2", "a row of its own"),
+        ("question,label\nIs it?,0\nIs it?,1", "row 2", "keys to options"),
+        (HEADER + "How many?,2.0,1.0,3.0,1\nHow many?,3.0,2.0,1.0,3", "row 2", "text or one_based"),
+        ("question,answer\nWho?,#REF!", "row 2", "mend its formula"),
+        ([{"question": "?", "answer": {"value": "<unk>", "aliases": []}}], "record 1", "unlabelled"),
+        (
+            [{"question": "?", "options": [{"id": "b", "text": "x"}, {"id": "a", "text": "y"}], "answer": "a"}],
+            "record 1",
+            "in order",
+        ),
     ],
 )
 def test_refusals_give_the_file_the_row_and_the_remedy(read, content, place, remedy):
@@ -141,13 +168,37 @@ def test_skipping_is_counted_keeps_ids_and_never_settles_a_doubt(read):
         "question,answers\nWho was it?,Ada | Lovelace",
         "question,answer 1,answer 2\nWho was it?,Ada,Lovelace",
         "Who was it?\t['Ada', 'Lovelace']",
+        [{"index": 0, "question": "Who was it?", "answer": "Ada", "answers": ["Ada", "Lovelace"], "keyword": "Ada"}],
+        "| question | answer 1 | answer 2 |\n|---|---|:--|\n| Who was it? | Ada | Lovelace |",
     ],
 )
 def test_layouts_of_open_answers(read, content):
     assert read(content) == [Question("1", "Who was it?", answers=("Ada", "Lovelace"))]
 
 
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (lines(*"A" * 20), "Every answer in set.csv is option A"),
+        ("question,answers\n" + "".join(f"Who?,x|y|{n}\n" for n in range(20)), "has 3 answers, and all count"),
+        ("question,answer\nWhich version?,2.0\nWhen?,1990.0", r"1 of 2 answers .*row 3.* without a point"),
+        ("question,answer\nWhich law?,Ohm\u2019s", "curly quotes"),
+    ],
+)
+def test_a_doubtful_key_is_read_with_a_warning(read, content, warning):
+    with pytest.warns(UserWarning, match=warning):
+        read(content)
+
+
+def test_numbered_columns_are_not_options_and_take_no_header_for_a_question(read):
+    columns = {"question": "1", "answer": "2"}
+    assert read("Who?,Ada", columns=columns) == [Question("1", "Who?", answers=("Ada",))]
+    with pytest.raises(UserError, match=r"among \['question', 'answer'\]"):
+        read("question,answer\nWho?,Ada", columns=columns)
+
+
 def test_text_stays_text(read):
+    assert read("question,A,B,answer\nWhen?,a.m.,b.i.d.,A")[0].options == ("a.m.", "b.i.d.")
     assert read('question\tanswer\n"Hi" is what?\t[1, 2]') == [Question("1", '"Hi" is what?', answers=("[1, 2]",))]
     assert read('{"question": "Which?", "answer": 3.10}')[0].answers == ("3.10",)
 
@@ -200,8 +251,8 @@ def test_excel_cells_read_as_shown_and_sheets_are_chosen(tmp_path):
         sheet.cell(sheet.max_row, 2).number_format = style
     workbook.save(path)
     assert [question.answers[0] for question in read_questions(path)] == ["1990", "007", "7%", "2.50", "1990-10-03"]
-    workbook.copy_worksheet(sheet)["B2"] = "changed"
+    workbook.copy_worksheet(sheet)["B2"] = "changed_x000D_\nhere"
     workbook.save(path)
     with pytest.raises(UserError, match=r"dataset\.sheet= to one of \['Quiz', 'Quiz Copy'\]"):
         read_questions(path)
-    assert read_questions(path, sheet="Quiz Copy")[0].answers == ("changed",)
+    assert read_questions(path, sheet="Quiz Copy")[0].answers == ("changed\nhere",)

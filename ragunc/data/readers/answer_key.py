@@ -13,7 +13,7 @@ from typing import get_args
 
 from ragunc.data.config import AnswerFormat
 from ragunc.data.readers.options import Options
-from ragunc.data.readers.rows import Row, shown
+from ragunc.data.readers.rows import Row, field_name, shown
 from ragunc.data.records import LETTERS
 from ragunc.errors import UserError
 
@@ -29,8 +29,9 @@ class Answer:
     row: Row
     text: str
     options: Options
-    surely_index: bool = False
-    """Whether its type or its column's name says that it is an index."""
+    is_integer: bool = False
+    named_index: bool = False
+    """Whether its column's name says that it is an index."""
 
     @cached_property
     def readings(self) -> dict[AnswerFormat, list[int]]:
@@ -56,8 +57,10 @@ class Answer:
         raise self.row.error(f"the answer {shown(self.text)} matches none of {options}{read_as}: correct it")
 
     def _by_key(self) -> list[int]:
-        keys = self.options.keys
-        for key in (self.text, match[1] if (match := _KEY.fullmatch(self.text)) else ""):
+        keys, text = self.options.keys, unicodedata.normalize("NFKC", self.text)
+        if len(text) < 200 and field_name(text) in self.options.columns:
+            return [self.options.columns.index(field_name(text))]
+        for key in (text, match[1] if (match := _KEY.fullmatch(text)) else ""):
             if key.upper() in keys:
                 return [keys.index(key.upper())]
         if match := _KEY_AND_TEXT.fullmatch(self.text):
@@ -81,11 +84,20 @@ def formats_of(answers: Sequence[Answer], stated: AnswerFormat | None) -> list[A
         return _mixed_formats(readable)
     for answer in readable:
         rivals = fitting
-        if fitting[0] in _INDEXES and "text" in answer.readings and not answer.surely_index:
+        if fitting[0] in _INDEXES and "text" in answer.readings and not (answer.is_integer or answer.named_index):
             rivals = [*fitting, "text"]
         if len({tuple(answer.readings[name]) for name in rivals}) > 1:
             raise _ambiguous(answer, rivals)
+    if readable and fitting == ["zero_based"] and all(map(_may_be_truth_value, readable)):
+        raise UserError(
+            f"{readable[0].row.where}: 1 could mean {readable[0].options.texts[0]}, or the second option: "
+            "write the answers as words, or if they are indexes set dataset.answer_format=zero_based."
+        )
     return fitting
+
+
+def _may_be_truth_value(answer: Answer) -> bool:
+    return not answer.named_index and tuple(map(_loose, answer.options.texts)) in (("true", "false"), ("yes", "no"))
 
 
 def _mixed_formats(answers: Sequence[Answer]) -> list[AnswerFormat]:
@@ -118,4 +130,5 @@ def _ambiguous(answer: Answer, formats: Sequence[AnswerFormat]) -> UserError:
 
 
 def _loose(text: str) -> str:
+    text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)  # pandas writes a column's 2 as 2.0 if another cell has decimals.
     return " ".join(unicodedata.normalize("NFC", text).casefold().replace("\u2019", "'").split())

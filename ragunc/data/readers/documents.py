@@ -76,16 +76,25 @@ def _pdf(path: Path) -> tuple[str, str]:
 
 def _word(path: Path) -> tuple[str, str]:
     import docx
-    from docx.table import Table
+    from docx.oxml.ns import qn
+
+    # From the XML, since python-docx's own text leaves out tracked insertions and content controls.
+    def within(element: Any, *tags: str) -> Iterator[Any]:
+        for child in element:
+            if child.tag in map(qn, tags):
+                yield child
+            elif child.tag not in map(qn, ("w:del", "w:moveFrom")):
+                yield from within(child, *tags)
 
     def blocks(container: Any) -> Iterator[str]:
-        for block in container.iter_inner_content():
-            if isinstance(block, Table):
-                yield "\n".join(" | ".join(" ".join(blocks(cell)) for cell in row.cells) for row in block.rows)
-            elif block.text.strip():
-                yield block.text
+        for block in within(container, "w:p", "w:tbl"):
+            if block.tag == qn("w:tbl"):
+                rows = (within(row, "w:tc") for row in within(block, "w:tr"))
+                yield "\n".join(" | ".join(" ".join(blocks(cell)) for cell in cells) for cells in rows)
+            elif (text := "".join(run.text for run in within(block, "w:r"))).strip():
+                yield text
 
-    return "", "\n\n".join(blocks(docx.Document(io.BytesIO(_bytes(path)))))
+    return "", "\n\n".join(blocks(docx.Document(io.BytesIO(_bytes(path))).element.body))
 
 
 def _bytes(path: Path) -> bytes:

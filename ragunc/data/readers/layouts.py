@@ -9,6 +9,7 @@ from ragunc.data.readers.formats import read_rows
 from ragunc.data.readers.locate import suffix
 from ragunc.data.readers.question_fields import Fields
 from ragunc.data.readers.rows import Row, Wanted, record_row
+from ragunc.data.records import LETTERS
 from ragunc.errors import UserError
 
 _MIRAGE_PARTS = {"medqa", "medmcqa", "pubmedqa", "mmlu", "bioasq"}
@@ -83,7 +84,10 @@ def _is_question_first(table: list[list[str]]) -> bool:
     if len({cells[0] for cells in table}) <= len(table) / 2:
         return False
     if all(len(cells) <= 2 for cells in table):
-        return is_sentence(table[0][0])
+        return asks(table[0][0]) or (is_sentence(table[0][0]) and share(asks(cells[0]) for cells in table) <= 0.5)
+    # Then the last column follows the key, and is something like a difficulty.
+    if share(len(cells) > 4 and cells[-2] in tuple(LETTERS[: len(cells) - 3]) for cells in table) > 0.5:
+        return False
     return ends_in_key(table[0]) and share(map(ends_in_key, table)) > 0.5
 
 

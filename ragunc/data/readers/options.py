@@ -10,7 +10,7 @@ from ragunc.data.records import LETTERS
 
 _LIST_NAMES = ("options", "choices", "answer_choices", "answer_options", "alternatives", "question.choices")
 _COLUMN = re.compile(r"((?:option|choice|answer|opt|op|alternative|ending)s?[_.]?|)\(?([a-z]|\d{1,3})[.)]?")
-_PREFIX = re.compile(r"\(?([A-Za-z])(?:[.:)\u3001\uff0e](?![A-Z]\.)|\s+-\s)\s*(.+)", re.DOTALL)
+_PREFIX = re.compile(r"\(?([A-Za-z])(?:[.:)\u3001\uff0e](?![A-Za-z]\.)|\s+-\s)\s*(.+)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,16 @@ class Options:
     texts: tuple[str, ...]
     keys: tuple[str, ...]
     """What the file calls each option, in capitals: its letter, unless an object gives other keys."""
+    columns: tuple[str, ...] = ()
+    """The names of their columns, if each has one, since an answer can be "Option 2"."""
 
 
 def option_columns(row: Row) -> tuple[str, ...]:
     """The one field that lists the options, a column for each, or nothing for an open question."""
     if name := row.first(_LIST_NAMES):
         return (name,)
+    if row.headerless:
+        return ()
     families: dict[str, dict[int, str]] = {}
     for name in row.fields:
         if match := _COLUMN.fullmatch(name):
@@ -66,12 +70,16 @@ def read_options(row: Row, columns: tuple[str, ...]) -> Options | None:
         if letters != sorted(letters):
             raise row.error(f"the options are lettered {', '.join(letters)}: put them in order")
         texts = [match[2] for match in prefixed]
-    return Options(tuple(texts), tuple((keys or LETTERS)[: len(texts)]))
+    named = len(columns) > 1 and not any(map(str.isdecimal, columns))
+    return Options(tuple(texts), tuple((keys or LETTERS)[: len(texts)]), columns[: len(texts)] if named else ())
 
 
 def _listed(row: Row, name: str) -> tuple[list[str] | None, list[Any]]:
     value = unpacked(row.get(name))
     if isinstance(value, list) and value and all(isinstance(item, dict) and "text" in item for item in value):
+        marks = [str(item.get("id", item.get("key", item.get("letter")))).upper() for item in value]
+        if all(len(mark) == 1 for mark in marks) and marks != sorted(marks):
+            raise row.error(f"the options are marked {', '.join(marks)}: put them in order")
         value = {"text": [item["text"] for item in value], "label": [item.get("label") for item in value]}
     if isinstance(value, list):
         return None, value

@@ -134,7 +134,22 @@ def _rows(path: Path, form: PassageFormat) -> Iterator[Row]:
                 f"{first.where}: no text in any of {first.listing()}: "
                 "name its column, or number it if there is no header, with corpus.columns.text=."
             )
+        if not form.columns.text:
+            _refuse_labels_as_text(sound)
     return chain(top, rows)
+
+
+def _refuse_labels_as_text(rows: list[Row]) -> None:
+    """A column called `document` or `paragraph` often holds a file's name or a number, beside the text itself."""
+
+    def words(name: str) -> float:
+        return sum(len(cell.split()) for row in rows if isinstance(cell := row.get(name), str)) / len(rows)
+
+    taken = rows[0].first(_TEXT_NAMES)
+    if taken and all(len(str(row.get(taken))) < 80 for row in rows):
+        for other in rows[0].fields:
+            if other not in (*_TITLE_NAMES, "contents") and words(other) > 4 * max(words(taken), 1):
+                raise UserError(f"{rows[0].where}: {taken} or {other} could be the text: set corpus.columns.text=.")
 
 
 def _likely_header(rows: list[Row]) -> list[str] | None:

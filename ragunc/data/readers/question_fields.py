@@ -44,12 +44,17 @@ class Fields:
     explanation: str | None
     gold_ids: str | None
 
+    @property
+    def numbered(self) -> tuple[str, ...]:
+        return tuple(filter(_NUMBERED_ANSWER.fullmatch, self.aliases))
+
 
 def is_question_record(names: Collection[str], columns: QuestionColumns) -> bool:
     """Whether these could be the names in a header: one is the question's, or an id's beside an answer's."""
     if columns.question:
         stated = field_name(columns.question)
-        return not stated.isdecimal() and (stated in names or stated.split(".")[0] in names)
+        if not stated.isdecimal():
+            return stated in names or stated.split(".")[0] in names
     answered = any(name in names for name in (*_ANSWER_NAMES, *_FALLBACK_ANSWER_NAMES, "a", "answer_1", "answer1"))
     answered = answered or (columns.answer is not None and field_name(columns.answer) in names)
     return answered and any(name in names for name in (*_QUESTION_NAMES, *_FALLBACK_QUESTION_NAMES, *ID_NAMES))
@@ -71,10 +76,12 @@ def fields_of(row: Row, columns: QuestionColumns) -> Fields:
     stated_options = (columns.options,) if isinstance(columns.options, str) else columns.options
     options = option_columns(row) if stated_options is None else tuple(map(field_name, stated_options))
     question = chosen(columns.question, (*_QUESTION_NAMES, *_FALLBACK_QUESTION_NAMES))
-    answers = () if columns.answer else tuple(name for name in _ANSWER_NAMES if row.has(name) and name not in options)
-    fallbacks = (*_FALLBACK_ANSWER_NAMES, *(() if options else ("a",)))
-    if not answers and (answer := chosen(columns.answer, fallbacks)):
-        answers = (answer,)
+
+    def present(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in names if row.has(name) and name not in options)
+
+    usual = present(_ANSWER_NAMES) or present((*_FALLBACK_ANSWER_NAMES, *(() if options else ("a",))))
+    answers = (field_name(columns.answer),) if columns.answer else usual
     numbered = tuple(filter(_NUMBERED_ANSWER.fullmatch, row.fields))
     # answer_1, answer_2 and so on are options beside a field that picks one, and otherwise all accepted.
     if numbered and not answers and set(options) <= set(numbered):
@@ -100,6 +107,8 @@ def answer_texts(row: Row, name: str) -> tuple[str, ...]:
         item = pending.pop()
         if isinstance(item, dict):
             named = {str(key).lower(): inner for key, inner in item.items()}
+            if any(named.get(flag) in (False, "false") for flag in ("correct", "is_correct", "iscorrect")):
+                raise row.error(f"{name} lists wrong answers too: call it options, and give the right one as answer")
             pending += [named[key] for key in ("aliases", "spans", "value", "text") if key in named]
         elif isinstance(item, list):
             pending += reversed(item)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ragunc.data.config import AnswerFormat, Kind, QuestionFormat
-from ragunc.data.readers import layouts
+from ragunc.data.readers import doubts, layouts
 from ragunc.data.readers.answer_key import Answer, formats_of
 from ragunc.data.readers.evidence import read_gold
 from ragunc.data.readers.formats import DATA_SUFFIXES, read_rows
@@ -74,7 +74,7 @@ def load_questions(
     skipped = [skipped_warning(reader.skipped, len(reader.skipped))] if reader.skipped else []
     if not reader.questions:
         raise UserError(skipped[0] + " No question is left." if skipped else f"{files.paths[0]} has no questions.")
-    return reader.finish(), [*files.warnings, *skipped]
+    return reader.finish(), [*files.warnings, *skipped, *doubts.key_warnings(list(reader.questions.values()))]
 
 
 def _rows(path: Path, form: QuestionFormat, mirage_part: str | None) -> list[Row]:
@@ -134,10 +134,7 @@ class _Reader:
         row, remedy = unlisted[0][0], "name them with dataset.columns.options=, or set dataset.kind=open"
         if self.form.kind == "multiple_choice" or len(unlisted) < len(questions):
             raise row.error(f"this question has no options: add them, {remedy}")
-        answers = {answer for question in questions for answer in question.answers}
-        # Digits are suspect only beside enough other fields to hold options.
-        key = r"\(?[A-Ja-j][.)]?|[0-5]" if len(row.fields) > 3 else r"\(?[A-Ja-j][.)]?"
-        if all(re.fullmatch(key, answer) for answer in answers):
+        if doubts.are_keys(questions, digits_too=len(row.fields) > 3 or row.has("label")):
             raise row.error(f"the answers look like keys to options, and none are among {row.listing()}: {remedy}")
         return questions
 
@@ -177,7 +174,11 @@ class _Reader:
         explanation = row.text(fields.explanation) or None
         question = Question(id_, text, explanation=explanation, gold_ids=gold_ids, gold_passages=gold_passages)
         if options is None:
-            return _Draft(row, replace(question, answers=_accepted(row, given, fields.aliases)), {})
+            accepted = _accepted(row, given, fields.aliases)
+            if not self.form.columns.answer:
+                doubts.check_chosen_field(row, fields, accepted)
+            doubts.check_accepted(row, accepted)
+            return _Draft(row, replace(question, answers=accepted), {})
         return _Draft(row, question, {name: _key(row, name, texts, options) for name, texts in given.items()})
 
 
@@ -186,7 +187,7 @@ def _key(row: Row, name: str, texts: tuple[str, ...], options: Options) -> Answe
         raise row.error(f"{name} is {shown(list(texts))}, and only one option can be right: keep one")
     value = row.get(name)
     is_integer = type(value[0] if isinstance(value, list) else value) is int
-    return Answer(row, texts[0], options, surely_index=is_integer or name in INDEX_NAMES)
+    return Answer(row, texts[0], options, is_integer, named_index=name in INDEX_NAMES)
 
 
 def _labelled(draft: _Draft, formats: list[AnswerFormat]) -> Question:

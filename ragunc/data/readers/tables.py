@@ -16,7 +16,7 @@ from ragunc.errors import UserError
 
 HEADER_SEARCH_ROWS = 30
 _SAMPLE_CHARACTERS = 2**20
-_NOTHING = re.compile(r"(```\w*)?")  # An empty row, or the fence around a table pasted from Markdown.
+_NOTHING = re.compile(r"(```\w*|[-: ]{6,})?")  # An empty row, or a fence or rule from Markdown.
 
 Line = tuple[int, list[str]]
 """A row's number as a spreadsheet shows it, and its cells."""
@@ -46,11 +46,15 @@ def table_rows(path: Path, lines: Iterable[Line], wanted: Wanted, delimiter: str
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise UserError(f"{path}, row {top[position][0]}: two columns are named {shown(repeated[0])}: rename one.")
     width = max(column for column, name in enumerate(names, 1) if name)
+    body = [cells for _, cells in top[position + 1 :]]
+    # Where the last column may be empty, a stray delimiter can push nothing but an empty cell past the header.
+    ends_empty = sum(len(cells) == len(names) and not cells[width - 1].strip() for cells in body) >= len(body) / 2
     for number, cells in chain(top[position + 1 :], filled):
         if len(cells[0]) < 200 and field_name(cells[0]) == names[0] and [field_name(c) for c in cells] == names:
             continue  # The header again, where files were joined.
         fault = None
-        if delimiter and any(cell.strip() for cell in cells[width:]):
+        pushed = ends_empty and len(cells) > len(names) and cells[width - 1].strip()
+        if delimiter and (pushed or any(cell.strip() for cell in cells[width:])):
             fault = f"{len(cells)} cells under {width} column names: put quotes around text that holds {delimiter!r}"
         padded = chain(cells, [""] * (width - len(cells)))
         fields = {name: cell for name, cell in zip(names, padded, strict=False) if name}

@@ -44,7 +44,9 @@ def _sheets(path: Path, asked_for: str | None) -> dict[str, list[Line]]:
                     lines = enumerate(([_shown_text(cell) for cell in cells] for cells in sheet.iter_rows()), 1)
                     sheets[sheet.title] = [line for line in lines if any(line[1])]
     except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise.
-        raise UserError(f"{path} is damaged, or is not an Excel workbook: save it again as .xlsx or CSV.") from error
+        raise UserError(
+            f"{path} is damaged, or is not an Excel workbook: unpack a zip, or save it as .xlsx or CSV."
+        ) from error
     return sheets
 
 
@@ -55,7 +57,7 @@ def _shown_text(cell: Any) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     if isinstance(value, bool) or not isinstance(value, int | float):
-        return str(value)
+        return str(value).replace("_x000D_", "")  # How a workbook stores the first half of a Windows line break.
     # Typing 50%, 007 or 2.50 stores a number and a format. Digits that the format would hide are kept.
     style = re.fullmatch(r"(0+)(?:\.(0+))?(%?)", cell.number_format or "")
     if not style:
