@@ -77,6 +77,17 @@ def _notes(metrics: Metrics) -> Iterator[str]:
         yield verdict(metrics)
 
 
+def guarantee(metrics: Metrics) -> str:
+    """What a run of `classifier=certified` came to, whether or not it certified anything."""
+    if (share := metrics["certified"]) == 1:
+        return _certified(metrics)
+    asked = f"at tolerance {metrics['certified_tolerance']:g} and confidence {metrics['certified_confidence']:g}"
+    needed = f" It would take about {metrics['n_needed']:,} distinct questions." if metrics.get("n_needed") else ""
+    if share:
+        return f"Only {share:.0%} of the folds were certified {asked}, and the others always retrieve.{needed}"
+    return f"No skipping was certified {asked}, so it always retrieves.{needed}"
+
+
 def _certified(metrics: Metrics) -> str:
     promise = (
         f"with confidence {metrics['certified_confidence']:g}, its expected accuracy on questions like the training "

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from ragunc.metrics.significance import ALPHA
+from ragunc.reporting.adaptive_summary import guarantee
 from ragunc.reporting.blocks import Finding, Number, Table
 from ragunc.reporting.comparisons import Trial
 from ragunc.reporting.findings import in_points, p_cells, stated
@@ -19,10 +21,11 @@ def gate_findings(trials: Sequence[Trial], sets: Mapping[str, str]) -> list[Find
     rivals = grouped(trials, lambda t: (sets[t.record.questions], answerer(t.record), retrieval(t.record)))
     # The model and the retriever are named only where they tell findings apart.
     plain = len({key[1:] for key in rivals}) == 1
-    found = [
-        _finding(f"On {questions}" + ("" if plain else f" with {model}" + (f" ({search})" if search else "")), group)
-        for (questions, model, search), group in sorted(rivals.items())
-    ]
+    found = []
+    for (questions, model, search), group in sorted(rivals.items()):
+        where = f"On {questions}" + ("" if plain else f" with {model}" + (f" ({search})" if search else ""))
+        finding = _finding(where, group)
+        found.append(replace(finding, details=[*finding.details, *_guarantees(group)]))
     return sorted(found, key=lambda finding: ("saving", "unclear", "no saving").index(finding.kind))
 
 
@@ -93,6 +96,15 @@ def _accuracy(trial: Trial) -> str:
     if withheld := trial.record.metrics.get("abstention_rate"):
         text += f" That also grades the {_share(withheld)} of answers that it withholds."
     return text
+
+
+def _guarantees(trials: Sequence[Trial]) -> Iterator[str]:
+    gates = [trial for trial in trials if trial.record.metrics.get("certified") is not None]
+    if len(gates) > 1:
+        full = sum(trial.record.metrics["certified"] == 1 for trial in gates)
+        yield f'{full:,} of {len(gates):,} gates earned the guarantee that they asked for: see the table "Guarantees".'
+    elif gates:
+        yield f"The {_name(gates[0])} asked for a guarantee. {guarantee(gates[0].record.metrics)}"
 
 
 def _share(saved: float) -> str:

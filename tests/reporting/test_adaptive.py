@@ -319,3 +319,15 @@ def test_the_verdict_is_named_for_its_grader(grid):
     choices = Report([changed(run, identity={"grader": {"name": "key"}})])
     assert set(choices.table("details")) & {"Accuracy", "InAcc", "EM"} == {"Accuracy"}
     assert not any(word in note.command for note in choices.notes for word in ("hybrid", "flare"))
+
+
+def test_a_guarantee_is_shown_with_whether_it_was_earned(sweep):
+    asked = {"certified_tolerance": 0.025, "certified_confidence": 0.9, "n_certifying": 120}
+    outcomes = {"sar": (1, None), "ccp": (0, 400), "md": (0.4, 150)}
+    runs = [
+        changed(sweep.gated(ue=score), metrics=asked | {"certified": share, "n_needed": needed})
+        for score, (share, needed) in outcomes.items()
+    ]
+    table = Report([*runs, sweep.gated()]).table("guarantees", keys=2).droplevel(0)
+    assert table["Certified"].to_dict() == {"sar, logreg": "yes", "ccp, logreg": "no", "md, logreg": "40% of folds"}
+    assert table.loc["ccp, logreg", ["Tolerance", "Confidence", "Questions needed"]].tolist() == ["0.025", "0.9", 400]

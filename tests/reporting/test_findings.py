@@ -206,3 +206,15 @@ def test_a_table_that_lacks_its_runs_names_their_command(runs):
     [note] = [block for block in blocks_of([runs["helps"]]) if isinstance(block, Note) and block.command]
     assert "retriever=gold,gold_noise,noise position=" in note.command
     assert note.command.endswith(f"output_dir={runs['helps'].path.parent.parent}")
+
+
+@pytest.mark.parametrize(
+    ("share", "words"),
+    [(1, "at most 0.02 below"), (0, "No skipping was certified at tolerance 0.02"), (0.4, "Only 40% of the folds")],
+)
+def test_a_finding_states_the_guarantee_or_its_lack(runs, share, words):
+    asked = {"certified": share, "certified_tolerance": 0.02, "certified_confidence": 0.9}
+    gate = replace(runs["blind"], metrics=runs["blind"].metrics | asked)
+    [finding] = told([gate, runs["skilled"]], gate_findings)
+    assert words in finding.details[-1]
+    assert "confidence 0.9" in finding.details[-1]

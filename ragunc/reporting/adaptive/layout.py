@@ -8,6 +8,7 @@ from ragunc.reporting.adaptive.arbiter import risk_and_coverage
 from ragunc.reporting.adaptive.comparisons import Comparison, compare
 from ragunc.reporting.adaptive.curves import gate_curves
 from ragunc.reporting.adaptive.gaps import missing
+from ragunc.reporting.adaptive.guarantees import guarantees
 from ragunc.reporting.adaptive.importances import hybrid_importances
 from ragunc.reporting.adaptive.published import beside_the_paper
 from ragunc.reporting.adaptive.recall import recall_table
@@ -52,8 +53,10 @@ def lay_out(records: Sequence[Record]) -> list[Section]:
     if rest.blocks:
         rest.blocks.insert(0, Note("Tables only. For their figures, report on a folder with fewer settings."))
         sections.append(rest)
-    each = [*gate_curves(comparisons), *risk_and_coverage(comparisons), tables.every_run(comparisons)]
-    if len(each) == 1:
+    each = [*gate_curves(comparisons), *risk_and_coverage(comparisons)]
+    drawn = bool(each)
+    each += [*guarantees(comparisons), tables.every_run(comparisons)]
+    if not drawn:
         sections[-1].blocks += each
         return sections
     return [*sections, Section("adaptive_each_run", "Adaptive retrieval: run by run", each)]
