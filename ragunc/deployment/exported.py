@@ -63,9 +63,12 @@ class Exported:
             *path, last = key.split(".")
             for step in path:
                 if not isinstance(section := section.get(step), dict):
-                    raise UserError(unknown_key(key, []))
+                    raise UserError(_of_a_gate(unknown_key(key, [])))
             section[last] = value
-        return validated(Setup, given)
+        try:
+            return validated(Setup, given)
+        except UserError as error:
+            raise UserError(_of_a_gate(str(error))) from error
 
     @property
     def guarantee(self) -> str | None:
@@ -98,6 +101,11 @@ def read_exported(path: Path, overrides: Mapping[str, Any]) -> Exported:
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{file} is damaged or is no gate ({_cause(error)}): copy it again from its run.") from error
     return Exported(content, gate_from_data(content.gate, str(file)), dict(overrides))
+
+
+def _of_a_gate(message: str) -> str:
+    """A gate is loaded without Hydra, and so without its flags."""
+    return message.replace("--cfg job lists the keys", "The keys are those under setup in gate.json")
 
 
 def _cause(error: Exception) -> str:
