@@ -89,6 +89,13 @@ class Plan:
     def note_rerun(self) -> None:
         write_info(self.run.path, {**self.run.info, "model_requests": 0, "model_seconds": 0.0})
 
+    def found_complete(self) -> bool:
+        """If it is, notes the rerun. Unlike making its `Cell`, this reads none of the run's inputs."""
+        if complete := is_complete(self.run):
+            with lock(self.run.path):
+                self.note_rerun()
+        return complete
+
     def record_failure(self, error: str, log_tail: str) -> None:
         """For a run whose process died before it could."""
         with lock(self.run.path):

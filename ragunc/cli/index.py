@@ -9,6 +9,7 @@ from ragunc.config import RunConfig
 from ragunc.errors import UserError
 from ragunc.files import digest, needing_space
 from ragunc.models.config import Resources
+from ragunc.studies.reuse import PLANNING, reusing
 
 if TYPE_CHECKING:
     from ragunc.cluster.queue import Queue
@@ -24,7 +25,7 @@ def prepare(grid: Grid) -> None:
     indexes: dict[str, RunConfig | None] = {}
     queue, backgrounds, runs = grid.queue(), {}, 0
     # Making a cell fetches its questions and its corpus, and pins its models.
-    with checkpoints_named() as named:
+    with checkpoints_named() as named, reusing(PLANNING):
         for _, cell in grid.cells():
             config, runs = cell.config, runs + 1
             if isinstance(retriever := cell.study.backends.get("retriever"), SearchRetriever):

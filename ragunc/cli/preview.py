@@ -3,6 +3,7 @@
 import unicodedata
 
 from ragunc.cli.grid import Grid
+from ragunc.studies.reuse import PLANNING, reusing
 
 
 def preview(grid: Grid) -> None:
@@ -17,10 +18,11 @@ def preview(grid: Grid) -> None:
         return
     runs, further = 0, False
     prompts: dict[str, int] = {}
-    for _, cell in grid.cells():
-        own = answer_sets(cell.config, cell.plan.identity)
-        runs, further = runs + 1, further or len(cell.plan.work) > len(own)
-        prompts |= own
+    with reusing(PLANNING):
+        for _, cell in grid.cells():
+            own = answer_sets(cell.config, cell.plan.identity)
+            runs, further = runs + 1, further or len(cell.plan.work) > len(own)
+            prompts |= own
     print(
         f"\nDistinct runs: {runs:,}. Prompts, each counted once however many runs share it: {sum(prompts.values()):,}."
     )

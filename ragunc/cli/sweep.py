@@ -1,10 +1,12 @@
 """One run, or a sweep: equivalent cells run once, and one failure stops no other cell."""
 
 import logging
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ragunc.cli.grid import Grid, Overrides
 from ragunc.errors import UserError
+from ragunc.studies.reuse import PLANNING, RUNNING, reusing
 
 if TYPE_CHECKING:
     from ragunc.experiment import Outcome, Plan
@@ -41,21 +43,28 @@ def run(grid: Grid) -> None:
 
 def _outcomes(grid: Grid) -> list["Outcome"]:
     queue = grid.queue()
-    plans = {overrides: cell.plan for overrides, cell in grid.cells()}
+    with reusing(PLANNING):
+        plans = {overrides: cell.plan for overrides, cell in grid.cells()}
     log.info("Runs in this sweep: %d", len(plans))
     if queue:
         from ragunc.cluster.runs import run_as_jobs
 
         return run_as_jobs(queue, list(plans.values()))
     if grid.sweeper.config.hydra.launcher._target_.endswith(".BasicLauncher"):
-        return [_here(number, len(plans), plan) for number, plan in enumerate(plans.values(), 1)]
+        with reusing(RUNNING):
+            return [_here(number, len(plans), plan) for number, plan in enumerate(plans.values(), 1)]
     return _by_launcher(grid.sweeper.launcher, plans)
 
 
 def _here(number: int, count: int, plan: "Plan") -> "Outcome":
-    from ragunc.experiment import Cell
+    from ragunc.experiment import Cell, Outcome
+    from ragunc.results import tracking
 
     log.info("[%d/%d] %s", number, count, plan.name)
+    with suppress(UserError, OSError):  # The attempt below meets the same fault, and reports it as this cell's.
+        if plan.found_complete():
+            tracking.try_mirror(plan.run, plan.config.output_dir, plan.config.tracking)
+            return Outcome(plan.run.path)
     return Cell(plan.config).attempt()
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ragunc.progress import log_to_screen
+from ragunc.studies.reuse import RUNNING, reusing
 
 
 class _OutOfTime(BaseException):
@@ -22,7 +23,7 @@ class Job:
     def __call__(self) -> list[Any]:
         log_to_screen()
         os.environ.update(self.environment)
-        with _uncatchable_time_out():
+        with _uncatchable_time_out(), reusing(RUNNING):
             return [call() for call in self.calls]
 
     def checkpoint(self) -> Any:

@@ -12,7 +12,6 @@ from ragunc.cluster.dispatch import Dispatcher, Ending, Task
 from ragunc.cluster.queue import Queue
 from ragunc.errors import UserError
 from ragunc.experiment import Cell, NeedsModel, Outcome, Plan, Waiting
-from ragunc.files import lock
 from ragunc.models.config import Resources
 from ragunc.results import tracking
 from ragunc.results.folder import Run, is_complete, runs_under
@@ -25,10 +24,7 @@ _FILE_SYSTEM_SECONDS = 90
 def run_as_jobs(queue: Queue, plans: Sequence[Plan]) -> list[Outcome]:
     tasks, errors = {}, dict[Run, str | None]()
     for plan in plans:
-        if is_complete(plan.run):
-            with lock(plan.run.path):
-                plan.note_rerun()
-        else:
+        if not plan.found_complete():
             tasks[Task(plan.name, partial(_on_node, plan), plan.work, _resources(plan))] = plan
     log.info("Already complete: %d.%s", len(plans) - len(tasks), f" Job logs: {queue.folder}" if tasks else "")
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ragunc.data.config import ChunkConfig, CorpusConfig
-from ragunc.data.corpora import open_corpus
+from ragunc.data.corpora import Corpus, open_corpus
 from ragunc.data.records import Question
 from ragunc.errors import UserError
 from ragunc.retrieval.bm25 import Bm25
@@ -20,7 +20,7 @@ from ragunc.retrieval.tantivy import Tantivy
 def open_retriever(
     config: RetrieverConfig,
     *,
-    corpus: CorpusConfig,
+    corpus: CorpusConfig | Corpus,
     chunk: ChunkConfig,
     questions: Sequence[Question],
     seed: int,
@@ -47,7 +47,7 @@ def open_retriever(
     return SearchRetriever(
         config.name,
         method,
-        open_corpus(corpus, cache_dir),
+        corpus if isinstance(corpus, Corpus) else open_corpus(corpus, cache_dir),
         chunk,
         cache_dir,
         drop_duplicates=isinstance(config, FieldedConfig) and config.drop_duplicates,

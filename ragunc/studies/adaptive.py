@@ -38,7 +38,8 @@ class AdaptiveStudy:
 
     def run(self, engine: Engine) -> Findings:
         bench, test = self.bench, self.bench.test
-        bench.require_fit(engine, [*bench.train, *test] if self.policy.trains else test)
+        asked = [*bench.train, *test] if self.policy.trains else test
+        bench.require_fit(engine, asked)
         references = {"never": bench.attempt(engine, "closed-book", test, baselines.never)}
         if bench.retrieval:
             references["always"] = bench.attempt(engine, "with retrieval", test, baselines.always)
@@ -56,9 +57,10 @@ class AdaptiveStudy:
         if self.config.pipeline.target is None:  # An arbiter's passages stay on record where it sets them aside.
             columns["passage_ids"] = [[passage.id for passage in attempt.retrieved] for attempt in attempts]
         # A gate's searches are Always's, so its recall is the retriever's own, whichever questions it picks.
-        searches = attempts if self.config.pipeline.target else references["always"]
-        hits = [attempt.retrieved if attempt.cost.retriever_calls else None for attempt in searches]
-        ranking, ranking_warnings = ranking_metrics(test, hits, self.config.top_k)
+        if self.config.pipeline.target:
+            ranking, ranking_warnings = self._ranking(attempts)
+        else:
+            ranking, ranking_warnings = bench.once("ranking", lambda: self._ranking(references["always"]))
         scored = any(not math.isnan(value) for value in columns["uncertainty"])
         metrics = summarise_policy(
             self.config.seed,
@@ -77,7 +79,7 @@ class AdaptiveStudy:
         warnings = [
             *bench.dataset.warnings,
             *(bench.retrieval.warnings if bench.retrieval else ()),
-            *bench.grader.warnings([*bench.train, *test] if self.policy.trains else test),
+            *bench.once(("grader warnings", *asked), lambda: list(bench.grader.warnings(asked))),
             *self._alarms(attempts, references),
             *verdicts.warnings,
             *ranking_warnings,
@@ -90,6 +92,10 @@ class AdaptiveStudy:
         return Findings(
             predictions, metrics | verdicts.metrics, warnings, shown | verdicts.tables, traces, verdicts.files
         )
+
+    def _ranking(self, searches: list[Attempt]) -> tuple[dict[str, list[float]], list[str]]:
+        hits = [attempt.retrieved if attempt.cost.retriever_calls else None for attempt in searches]
+        return ranking_metrics(self.bench.test, hits, self.config.top_k)
 
     def _alarms(self, attempts: list[Attempt], references: dict[str, list[Attempt]]) -> list[str]:
         name, gates = self.config.pipeline.name, self.config.pipeline.target is None

@@ -1,11 +1,11 @@
 """Where policies are tried: one data set, model, prompt, retriever and grader."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 from ragunc.config import RunConfig
-from ragunc.data.datasets import open_dataset
 from ragunc.data.records import Passage, Question
 from ragunc.engine.backend import Backend
 from ragunc.engine.ledger import Cost
@@ -22,7 +22,8 @@ from ragunc.pipelines.kit import Answer, Kit
 from ragunc.pipelines.open_prompts import open_prompts
 from ragunc.pipelines.prompts import ChoicePrompts
 from ragunc.studies.graders.grader import Grader
-from ragunc.studies.study import open_retrieval, require_text
+from ragunc.studies.reuse import Value, reused
+from ragunc.studies.study import open_questions, open_retrieval, require_text
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Policy(Protocol):
 class Bench:
     def __init__(self, config: RunConfig, *, retrieves: bool = True) -> None:
         self.config = config
-        self.dataset = open_dataset(config.dataset, config.cache_dir, prefer="open")
+        self.dataset = open_questions(config, "open", with_train=True)
         # Split whether or not the policy trains, so that all policies are tested on the same questions.
         splits = self.dataset.splits(config.limit)
         self.train, self.test = splits.train, splits.test
@@ -102,6 +103,19 @@ class Bench:
             self.identity |= {**self.retrieval.identity, "top_k": config.top_k}
             self.identity["before_question"] = config.position == "pre_question"
 
+    def once(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        """The result of work that no policy changes. A sweep's cells on the same bench share it, so none may alter it.
+
+        `key` must cover all that can change the result, beyond the bench's identity.
+        """
+        if key not in self._done:
+            self._done[key] = work()
+        return self._done[key]
+
+    @cached_property
+    def _done(self) -> dict[Hashable, Any]:
+        return reused("bench", [self.identity, str(self.config.cache_dir)], dict)
+
     def kit(self, question: Question) -> Kit:
         def search(query: str, k: int) -> Retrieve:
             assert self.retrieval is not None
@@ -114,14 +128,18 @@ class Bench:
         return Kit(*shared, self.dataset.multi_hop)
 
     def require_fit(self, engine: Engine, questions: Sequence[Question]) -> None:
-        bare = {question.id: self.kit(question).closed_book_request() for question in questions}
-        self.model.require_fit({name: request for name, request in bare.items() if not engine.is_cached(request)})
+        def check() -> None:
+            bare = {question.id: self.kit(question).closed_book_request() for question in questions}
+            self.model.require_fit({name: request for name, request in bare.items() if not engine.is_cached(request)})
+
+        self.once(("fit", *questions), check)
 
     def attempt(
         self, engine: Engine, label: str, questions: Sequence[Question], pipeline: Callable[[Kit], Steps[Answer]]
     ) -> list[Attempt]:
         # Every method is measured against the same two references, whatever it changes in its own prompt.
-        prompts = self.prompts if pipeline in (baselines.never, baselines.always) else self.method_prompts
+        is_reference = pipeline in (baselines.never, baselines.always)
+        prompts = self.prompts if is_reference else self.method_prompts
 
         def steps(question: Question) -> Steps[Attempt]:
             kit = replace(self.kit(question), prompts=prompts)
@@ -130,7 +148,10 @@ class Bench:
                 raise UserError(f"The pipeline returned a {type(answer).__name__}: return a ragunc.Answer.")
             return Attempt(answer, cost, kit.trace, kit.retrieved)
 
-        return list(engine.run(label, {question.id: steps(question) for question in questions}).values())
+        def attempts() -> list[Attempt]:
+            return list(engine.run(label, {question.id: steps(question) for question in questions}).values())
+
+        return self.once(("attempts", pipeline, *questions), attempts) if is_reference else attempts()
 
     def require_grades(self, *batches: tuple[Sequence[Question], Sequence[Attempt]]) -> None:
         self.grader.require(
@@ -138,7 +159,8 @@ class Bench:
         )
 
     def grade(self, engine: Engine, questions: Sequence[Question], attempts: Sequence[Attempt]) -> Grades:
-        return self.grader.grade(engine, questions, [attempt.answer.text for attempt in attempts])
+        texts = [attempt.answer.text for attempt in attempts]
+        return self.once(("grades", *questions, *texts), lambda: self.grader.grade(engine, questions, texts))
 
 
 def _require_choosable(config: RunConfig, questions: Sequence[Question]) -> None:

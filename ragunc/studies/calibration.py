@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ragunc.config import RunConfig
-from ragunc.data.datasets import open_dataset
 from ragunc.data.records import LETTERS, Question
 from ragunc.data.splits import wording
 from ragunc.engine.backend import Backend
@@ -21,7 +20,7 @@ from ragunc.models.factory import open_model
 from ragunc.pipelines.choose import Choice, choose
 from ragunc.pipelines.prompts import ChoicePrompts
 from ragunc.studies import alarms
-from ragunc.studies.study import Findings, Retrieval, open_retrieval, passage_table, require_text
+from ragunc.studies.study import Findings, Retrieval, open_questions, open_retrieval, passage_table, require_text
 
 RESULT_VERSION = 2
 RECALIBRATION_FOLDS = 5
@@ -31,7 +30,7 @@ class CalibrationStudy:
     def __init__(self, config: RunConfig) -> None:
         _require_scorable(config)
         self.config = config
-        self.dataset = open_dataset(config.dataset, config.cache_dir, prefer="multiple_choice")
+        self.dataset = open_questions(config, "multiple_choice", with_train=False)
         self.questions = self.dataset.evaluation(config.limit)
         require_text(self.questions)
         if optionless := [question.id for question in self.questions if not question.options]:

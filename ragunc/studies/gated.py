@@ -14,6 +14,7 @@ from ragunc.data.splits import wording
 from ragunc.engine.ledger import Cost
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
+from ragunc.files import digest
 from ragunc.gates.arbiter import Rulings, fit_choice, fit_confidence
 from ragunc.gates.fitting import check_classifier, fit_gate
 from ragunc.gates.oracle import oracle_choice
@@ -90,8 +91,15 @@ class Gated:
             bench.attempt(engine, "with retrieval, training", self.train, baselines.always),
         )
         bench.require_grades(*((s.questions, attempts) for s in (train, test) for attempts in (s.never, s.always)))
-        scored = self._score(engine, train.never, test.never)
-        rag_scored = self._score(engine, train.always, test.always) if self.chooses else None
+        scored, rag_scored, train_signals, signals = bench.once(
+            (
+                "scores",
+                digest([self.scorer.identity, bench.config.ue.model_dump(mode="json")]),
+                self.chooses,
+                *self.train,
+            ),
+            lambda: self._scores_and_signals(engine, train, test),
+        )
 
         train_grades = self._grades(engine, train)
         # A density method's own training questions look typical to it, so their scores would mislead the classifier.
@@ -100,14 +108,14 @@ class Gated:
         groups = [repr(wording(self.train[row])) for row in rows]
         gate = fit_gate(fitting, classifier, seed, groups=groups)
         gate = counting_reserved(gate) if self.scorer.identity["density"] else gate
-        seen = {name: values[rows] for name, values in train.signals(scored, rag_scored).items()}
+        seen = {name: values[rows] for name, values in train_signals.items()}
         right = is_right(fitting.never_correct), is_right(fitting.always_correct)
         arbiter, notes = fit_confidence(seen, *right, bench.config.pipeline.abstain_below), list[str]()
         if self.chooses:
             asked = gate.retrieve(fitting.features) | arbiter.doubts(fitting.features)
             arbiter, notes = fit_choice(arbiter, seen, right, asked, groups, seed)
 
-        features, signals = test.features(scored), test.signals(scored, rag_scored)
+        features = test.features(scored)
         retrieved = gate.retrieve(features) | arbiter.doubts(features)
         rulings = arbiter.rule(retrieved, signals)
         attempts = _decided(test, scored, rag_scored, gate.uncertainty(features), retrieved, rulings)
@@ -136,6 +144,13 @@ class Gated:
             verdicts.warnings += [f"With retrieval: {warning}" for warning in rag_scored.warnings]
             _add_rulings(verdicts, rulings, retrieved, *test_grades, seed)
         return verdicts
+
+    def _scores_and_signals(
+        self, engine: Engine, train: _Split, test: _Split
+    ) -> tuple[Scored, Scored | None, Features, Features]:
+        scored = self._score(engine, train.never, test.never)
+        rag_scored = self._score(engine, train.always, test.always) if self.chooses else None
+        return scored, rag_scored, train.signals(scored, rag_scored), test.signals(scored, rag_scored)
 
     def _score(self, engine: Engine, train: Sequence[Attempt], test: Sequence[Attempt]) -> Scored:
         subjects = [

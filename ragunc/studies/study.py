@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from ragunc.config import RunConfig
+from ragunc.data.config import Kind
 from ragunc.data.corpora import Corpus, open_corpus
+from ragunc.data.datasets import Dataset, open_dataset
 from ragunc.data.records import Passage, Question
 from ragunc.engine.backend import Backend
 from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError, some
 from ragunc.retrieval.factory import open_retriever
 from ragunc.retrieval.retriever import Retriever
+from ragunc.studies.reuse import reused
 
 
 @dataclass
@@ -52,11 +55,20 @@ class Retrieval:
         return self.corpus.warnings if self.corpus else []
 
 
+def open_questions(config: RunConfig, prefer: Kind, *, with_train: bool) -> Dataset:
+    """A sweep's cells read the same files once, unless one changes meanwhile."""
+    dataset = open_dataset(config.dataset, config.cache_dir, prefer)
+    settings = config.model_dump(mode="json", include={"dataset", "cache_dir"})
+    return reused("dataset", [settings, prefer, with_train, dataset.identity(with_train)], lambda: dataset)
+
+
 def open_retrieval(config: RunConfig, pool: Sequence[Question], asked: Sequence[Question]) -> Retrieval:
     """`pool` is every question of the data set, `asked` those that this run answers."""
+    settings = config.model_dump(mode="json", include={"corpus", "cache_dir"})
+    corpus = reused("corpus", settings, lambda: open_corpus(config.corpus, config.cache_dir))
     retriever = open_retriever(
         config.retriever,
-        corpus=config.corpus,
+        corpus=corpus,
         chunk=config.chunk,
         questions=pool,
         seed=config.seed,
@@ -66,9 +78,8 @@ def open_retrieval(config: RunConfig, pool: Sequence[Question], asked: Sequence[
     retriever.check(asked)
     labels = {"retriever": config.retriever.name}
     identity: dict[str, Any] = {"retriever": retriever.identity}
-    corpus = None
-    if config.retriever.kind != "evidence":
-        corpus = open_corpus(config.corpus, config.cache_dir)
+    searches = config.retriever.kind != "evidence"
+    if searches:
         labels |= {"corpus": config.corpus.name, "top_k": str(config.top_k)}
         identity |= {"top_k": config.top_k}
         if config.chunk.size != 1000:
@@ -77,7 +88,7 @@ def open_retrieval(config: RunConfig, pool: Sequence[Question], asked: Sequence[
         labels |= {"evidence": "+".join(changes)}
     if config.retriever.kind == "dense":
         labels |= {"max_length": str(config.retriever.max_length)}
-    return Retrieval(retriever, labels, identity, corpus)
+    return Retrieval(retriever, labels, identity, corpus if searches else None)
 
 
 def require_text(questions: Sequence[Question]) -> None:

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import pandas as pd
@@ -34,6 +36,22 @@ def test_a_gate_gives_one_of_the_two_reference_answers_and_pays_for_what_it_used
     assert metrics["always_in_accuracy"] > metrics["never_in_accuracy"]
     traces = [json.loads(line) for line in (result.path / "traces.jsonl").read_text().splitlines()]
     assert [trace["steps"][1]["retrieve"] for trace in traces] == list(table.retrieved)
+
+
+def test_a_rerun_and_a_new_classifier_import_no_model_library(run, tmp_path, shared_cache):
+    finished = run(*SMALL, "ue=lex_similarity", "classifier=tree")
+    assert "lm_polygraph" in sys.modules
+    metrics = finished.metrics
+    code = (
+        "import sys, ragunc.run; ragunc.run.main(); "
+        "print(sorted({'torch', 'transformers', 'lm_polygraph'} & set(sys.modules)))"
+    )
+    sweep = ["-m", *SMALL, "model=flan_t5_small", "ue=lex_similarity", "classifier=tree,knn"]
+    places = [f"output_dir={tmp_path}", f"cache_dir={shared_cache}", "tracking.enabled=false"]
+    done = subprocess.run([sys.executable, "-c", code, *sweep, *places], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "[]"
+    assert [json.loads(path.read_text())["model_requests"] for path in tmp_path.glob("runs/*/run.json")] == [0, 0]
+    assert finished.metrics == metrics
 
 
 @pytest.mark.parametrize("classifier", ["threshold", "best"])
