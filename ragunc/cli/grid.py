@@ -15,6 +15,7 @@ from ragunc.cli.compose import key_of, to_config
 from ragunc.cluster.config import ClusterConfig
 from ragunc.config import RunConfig
 from ragunc.errors import Incompatible, UserError
+from ragunc.files import CONF
 from ragunc.progress import progress
 from ragunc.settings import validated
 
@@ -97,9 +98,17 @@ def _validated(sweeper: Any, grid: list[Overrides]) -> dict[Overrides, RunConfig
     def config(cell: Overrides) -> RunConfig:
         return to_config(sweeper.hydra_context.config_loader.load_sweep_config(sweeper.config, list(cell)), cell)
 
+    unknown = set(filter(_names_no_option, set().union(*grid)))
     # The cells nearest the first hold every value once, so a wrong one shows in seconds even in a large grid.
-    configs = dict(_compatible(sorted(grid, key=lambda cell: len(set(cell) - set(grid[0]))), config))
+    ordered = sorted(grid, key=lambda cell: (unknown.isdisjoint(cell), len(set(cell) - set(grid[0]))))
+    configs = dict(_compatible(ordered, config))
     return {cell: configs[cell] for cell in grid if cell in configs}
+
+
+def _names_no_option(override: str) -> bool:
+    """A likely misspelling, though a folder of the user's own may hold the option."""
+    group = CONF / key_of(override)
+    return group.is_dir() and override.partition("=")[2] not in {path.stem for path in group.iterdir()}
 
 
 def _compatible(cells: Sequence[Overrides], make: Callable[[Overrides], Any]) -> Iterator[tuple[Overrides, Any]]:

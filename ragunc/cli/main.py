@@ -1,6 +1,7 @@
 """Runs a Hydra command so that whatever the user can mend ends as one line and a non-zero exit."""
 
 import ctypes
+import gc
 import io
 import os
 import platform
@@ -23,9 +24,16 @@ def guarded(command: Callable[[], object]) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Otherwise Hydra prints each error in its own way, and exits.
     _reuse_freed_memory()
+    # By default, Python searches every object of MLflow and scikit-learn for cycles several times in a short run.
+    gc.set_threshold(10_000)
     OmegaConf.register_new_resolver("ragunc_groups", _groups, replace=True)
     with exiting_in_one_line(), explained([argument for argument in sys.argv[1:] if not argument.startswith("-")]):
         command()
+
+
+def show_help() -> None:
+    """Hydra would print the same, but only after it has searched the config folder twice for each group."""
+    print(OmegaConf.select(OmegaConf.load(CONF / "hydra" / "help" / "ragunc.yaml"), "template"))
 
 
 @contextmanager

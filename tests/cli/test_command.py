@@ -91,6 +91,20 @@ def test_a_failed_cell_stops_no_other(here, tmp_path):
     assert sorted(info["status"] for info in infos(tmp_path)) == ["complete", "failed"]
 
 
+def test_a_damaged_folder_of_a_finished_sweep_stops_no_other_cell(here, tmp_path):
+    sweep = "-m", "model=flan_t5_small", "retriever=none", "limit=1", "metrics.bins=5,10"
+    here(*sweep)
+    next(tmp_path.glob("runs/*/run.json")).write_text("{")
+    with pytest.raises(SystemExit, match="1 of 2 runs failed"):
+        here(*sweep)
+
+
+def test_a_misspelt_option_is_refused_before_the_other_cells_are_composed(here, monkeypatch):
+    monkeypatch.setattr(grid, "to_config", lambda *_: pytest.fail("A right cell came first."))
+    with pytest.raises(SystemExit, match="ue=typo does not exist"):
+        here("-m", "ue=margin,perplexity,typo")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cells"),
     [
