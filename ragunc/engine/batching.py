@@ -27,9 +27,14 @@ class Batcher:
         compute: Callable[[list[Item]], Result],
         length: Callable[[Item], int],
         rows: Callable[[Item], int] = lambda _: 1,
+        charge: Callable[[Item], int] | None = None,
     ) -> Iterator[Result]:
-        """`compute` of each batch. The longest items go first, so that a lack of memory shows at once."""
-        waiting = sorted(((max(length(item), 1), rows(item), item) for item in items), key=lambda entry: -entry[0])
+        """`compute` of each batch. The longest items go first, so that a lack of memory shows at once.
+
+        `charge` is the tokens that an item takes from the budget, where that is not its length.
+        """
+        charge = charge or length
+        waiting = sorted(((max(charge(item), 1), rows(item), item) for item in items), key=lambda entry: -entry[0])
         start = 0
         while start < len(waiting):
             width, height, end = waiting[start][0], waiting[start][1], start + 1
@@ -43,8 +48,8 @@ class Batcher:
                     raise
                 if not self.free() and end - start == 1:
                     raise UserError(
-                        f"Out of memory on a single input of {width} tokens: lower model.max_length, "
-                        "set model.quantization=4bit, or use a machine with more memory."
+                        f"Out of memory on a single input of {length(waiting[start][2])} tokens: lower "
+                        "model.max_length, set model.quantization=4bit, or use a machine with more memory."
                     ) from error
                 self.token_budget = max(width * height // 2, 1)
                 log.warning("Out of memory: going on with batches of %d tokens.", self.token_budget)

@@ -13,7 +13,7 @@ from ragunc.models.rows import Tokens, padded
 
 
 def answer(network: Network, jobs: list[Job]) -> Iterator[Answered]:
-    return network.run(jobs, _attend, network.passes, rows=lambda job: len(job.requests))
+    return network.run(jobs, _attend, network.padded_passes, rows=lambda job: len(job.requests))
 
 
 def _attend(network: Network, jobs: list[Job]) -> Answered:

@@ -11,9 +11,11 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from ragunc.engine.batching import Batcher
 from ragunc.errors import UserError
 from ragunc.models.checkpoint import Checkpoint
+from ragunc.models.cpu_products import use_fast_products
 from ragunc.models.loading import require_all_weights
 
 Pair = tuple[str, str]
+FIRST_TOKEN_CLASSIFIERS = ("bert", "roberta", "xlm-roberta", "deberta", "deberta-v2")
 _MEASURED_AT_ONCE = 1024
 
 
@@ -23,6 +25,8 @@ class CrossEncoder:
         module, report = checkpoint.load(loader, dtype=torch.float32, output_loading_info=True)
         require_all_weights(checkpoint, report)
         self._name, self._module = checkpoint.name, module.to(device).eval()
+        use_fast_products(module)
+        _finish_first_token_only(module)
         # An overlong text loses its beginning, since an answer follows its question and its reasoning.
         self._tokenizer = checkpoint.load(AutoTokenizer, truncation_side="left", padding_side="right")
         self._window = min(self._tokenizer.model_max_length, _positions(module))
@@ -55,6 +59,13 @@ class CrossEncoder:
         # the ordinary vocabulary spells it too.
         firsts, seconds = ([self._special_start.sub(r"\g<0> ", pair[side]) for pair in pairs] for side in (0, 1))
         return self._tokenizer(firsts, seconds, truncation=True, max_length=self._window, **options)
+
+
+def _finish_first_token_only(module: Any) -> None:
+    """The classifier reads one token, so past the last layer's attention the others need no work."""
+    if module.config.model_type in FIRST_TOKEN_CLASSIFIERS:
+        last = module.base_model.encoder.layer[-1].attention.output
+        last.register_forward_pre_hook(lambda _, states: tuple(each[:, :1] for each in states))
 
 
 @contextmanager

@@ -59,7 +59,7 @@ class _Draft:
 
 
 def answer(network: Network, jobs: list[Job]) -> Iterator[Answered]:
-    return network.run(jobs, _generate, network.decoding, rows=lambda job: len(job.requests))
+    return network.decode(jobs, _generate)
 
 
 def _generate(network: Network, jobs: list[Job]) -> Answered:

@@ -6,8 +6,10 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndBytesConfig
 
 from ragunc.errors import UserError
+from ragunc.models import t5
 from ragunc.models.checkpoint import Checkpoint
 from ragunc.models.config import ModelConfig
+from ragunc.models.cpu_products import use_fast_products
 from ragunc.models.devices import memory_bytes
 
 _EXACT_LOGITS = 32
@@ -42,6 +44,9 @@ def load_weights(checkpoint: Checkpoint, config: ModelConfig, device: str) -> An
     head = module.get_output_embeddings()
     if isinstance(head, torch.nn.Linear) and head.weight.dtype in (torch.bfloat16, torch.float16):
         head.register_forward_hook(_with_exact_leaders)
+    use_fast_products(module)
+    if architecture.model_type == "t5":
+        t5.streamline(module)
     return module.eval()
 
 

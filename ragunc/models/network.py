@@ -14,12 +14,14 @@ from ragunc.engine.backend import Answered
 from ragunc.engine.batching import Batcher
 from ragunc.errors import UserError
 from ragunc.models import shared_rows
-from ragunc.models.prefixes import Prefixes
+from ragunc.models.prefixes import Prefixes, common_length
 from ragunc.models.rows import DecoderRows, EncoderDecoderRows, PlainRows, Rows, Tokens, cache_argument
 from ragunc.models.text import Encoded, TextCodec
 
 # Decoding is bound by memory traffic, not arithmetic, so it gains from more rows than a single pass does.
 _DECODING_FACTOR = 8
+_LOGITS_AS_TOKENS = 16
+"""A row's logits, with the copies that a step makes, take about the memory of this many tokens' keys and values."""
 _LEAST_PREFIX_BYTES = 2**29
 _prefixes: WeakKeyDictionary[Any, Prefixes] = WeakKeyDictionary()
 """They live as long as the weights, and so serve every cell of a local sweep."""
@@ -44,8 +46,6 @@ class Network:
         self.codec = codec
         capacity = max(_LEAST_PREFIX_BYTES, module.get_memory_footprint() // 8)
         self._prefixes = _prefixes.setdefault(module, Prefixes(capacity))
-        self.passes = Batcher(batch_tokens, max_padding=0.1, free=self._prefixes.shrink)
-        self.decoding = Batcher(batch_tokens * _DECODING_FACTOR, max_padding=0.5, free=self._prefixes.shrink)
         listed = module.generation_config.eos_token_id
         self.end_ids = {codec.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed])} - {None}
         config = module.config.get_text_config(decoder=True)
@@ -54,6 +54,11 @@ class Network:
         accepted = inspect.signature(module.forward).parameters
         needed = {"position_ids", cache_argument(module), "logits_to_keep"}
         self._batchable = codec.encoder_decoder or needed <= {*accepted}
+        self._shares = self._batchable and self._rope_switch is None and shared_rows.supports(module.config)
+        self.padded_passes = Batcher(batch_tokens, 0.1, self._prefixes.shrink)
+        # Shared rows are packed, so prompts of any lengths may go together.
+        self.passes = Batcher(batch_tokens, 1, self._prefixes.shrink) if self._shares else self.padded_passes
+        self.decoding = Batcher(batch_tokens * _DECODING_FACTOR, 1 if self._shares else 0.5, self._prefixes.shrink)
 
     def run(
         self,
@@ -61,13 +66,26 @@ class Network:
         compute: Callable[["Network", list[Job]], Answered],
         batcher: Batcher,
         rows: Callable[[Job], int] = lambda _: 1,
+        charge: Callable[[Job], int] | None = None,
     ) -> Iterator[Answered]:
         """`compute` of each batch of jobs that may share one."""
         kinds: dict[Any, list[Job]] = defaultdict(list)
         for number, job in enumerate(jobs):
             kinds[("alone", number) if self._needs_plain_rows(job) else self._is_long(job.length)].append(job)
+        without_gradients = torch.inference_mode()(lambda batch: compute(self, batch))
         for kind in kinds.values():
-            yield from batcher.run(kind, torch.inference_mode()(lambda b: compute(self, b)), lambda j: j.length, rows)
+            yield from batcher.run(kind, without_gradients, lambda job: job.length, rows, charge)
+
+    def decode(self, jobs: list[Job], compute: Callable[["Network", list[Job]], Answered]) -> Iterator[Answered]:
+        """As `run`, where each request grows a row. Rows that share their prompts are charged only for their own."""
+        if not self._shares:
+            return self.run(jobs, compute, self.decoding, rows=lambda job: len(job.requests))
+        common = common_length([job.prompt.ids for job in jobs])
+
+        def held(job: Job) -> int:
+            return len(job.prompt.ids) - common + len(job.requests) * (job.new_tokens + _LOGITS_AS_TOKENS)
+
+        return self.run(jobs, compute, self.decoding, charge=held)
 
     def start(self, jobs: Sequence[Job]) -> Rows:
         prompts, extendable = [job.prompt.ids for job in jobs], any(job.new_tokens for job in jobs)
@@ -75,8 +93,11 @@ class Network:
             return EncoderDecoderRows(self.module, prompts, extendable=extendable)
         if self._needs_plain_rows(jobs[0]):
             return PlainRows(self.module, prompts[0])
-        if self._rope_switch is None and shared_rows.supports(self.module.config):
-            return shared_rows.SharedRows(self.module, prompts, self._prefixes, extendable=extendable)
+        if self._shares:
+            budget = min(self.passes.token_budget, self.decoding.token_budget)
+            return shared_rows.SharedRows(
+                self.module, prompts, self._prefixes, pass_tokens=budget, extendable=extendable
+            )
         return DecoderRows(self.module, prompts, extendable=extendable)
 
     def _is_long(self, length: int) -> bool:

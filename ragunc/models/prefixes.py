@@ -1,6 +1,8 @@
-"""The keys and values of recent prompts, so that a beginning that prompts share is computed once."""
+"""The keys and values of recent prompts, as a tree, so that a shared beginning is computed and held once."""
 
 from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,45 +13,92 @@ from ragunc.models.rows import Tokens
 
 @dataclass(eq=False)
 class Past:
-    """A prompt with, for each layer computed so far, its keys and values as (2, heads, tokens, width)."""
+    """A prompt whose first `known` tokens are held by `source`, or by the sources of that."""
 
     tokens: np.ndarray
+    source: "Past | None" = None
+    known: int = 0
     layers: list[torch.Tensor] = field(default_factory=list)
+    """For each layer computed so far, the keys and values of the other tokens, as (2, heads, tokens, width)."""
 
-    @classmethod
-    def of(cls, tokens: Tokens) -> "Past":
-        return cls(np.array(tokens, dtype=np.int32))
+    @property
+    def branch(self) -> "Branch":
+        return self.source, self.known, int(self.tokens[self.known])
 
-    def shared_with(self, other: "Past") -> int:
-        length = min(len(self.tokens), len(other.tokens))
-        differences = np.flatnonzero(self.tokens[:length] != other.tokens[:length])
-        return int(differences[0]) if len(differences) else length
+    def lineage(self) -> Iterator["Past"]:
+        past: Past | None = self
+        while past is not None:
+            yield past
+            past = past.source
+
+    def pieces(self, layer: int, start: int = 0, stop: int | None = None) -> list[torch.Tensor]:
+        """The keys and values of these places, in order and without copying them."""
+        stop, found = len(self.tokens) if stop is None else stop, []
+        for past in self.lineage():
+            if stop > (first := max(start, past.known)):
+                found.append(past.layers[layer][:, :, first - past.known : stop - past.known])
+                stop = first
+        return found[::-1] or [self.layers[layer][:, :, :0]]
+
+
+Branch = tuple[Past | None, int, int]
+"""The prompt that another parts from, the place where it does, and its own token there."""
+
+
+def shared_length(first: Tokens | np.ndarray, second: Tokens | np.ndarray) -> int:
+    length = min(len(first), len(second))
+    differences = np.flatnonzero(np.not_equal(first[:length], second[:length]))
+    return int(differences[0]) if len(differences) else length
+
+
+def common_length(prompts: Sequence[Tokens]) -> int:
+    """Of the beginning that all share: what the first and the last in sorted order share, all between them do."""
+    return shared_length(min(prompts), max(prompts))
 
 
 class Prefixes:
-    """Bounded by size in bytes; the prompt least recently used goes first."""
+    """Bounded by size in bytes; the prompt least recently used goes first, and never before one that rests on it."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._sizes: OrderedDict[Past, int] = OrderedDict()
+        self._pasts: OrderedDict[Branch, Past] = OrderedDict()
+        self._sizes: dict[Past, int] = {}
 
-    def longest(self, prompt: Past, others: list[Past]) -> tuple[Past | None, int]:
-        """The kept prompt, or the one of `others`, that shares most with this one, and how many tokens."""
-        shares = ((past, prompt.shared_with(past)) for past in (*self._sizes, *others))
-        source, length = max(shares, key=lambda pair: pair[1], default=(None, 0))
-        if source is not None and source in self._sizes:
-            self._sizes.move_to_end(source)
-        return source, length
+    @contextmanager
+    def adding(self, prompts: Sequence[Tokens]) -> Iterator[list[Past]]:
+        """A `Past` for each prompt, whose layers the block must fill in this order: one may rest on an earlier one."""
+        try:
+            pasts = [self._add(np.array(prompt, dtype=np.int32)) for prompt in prompts]
+            yield pasts
+        except BaseException:
+            self._pasts = OrderedDict((branch, past) for branch, past in self._pasts.items() if past in self._sizes)
+            raise
+        for past in pasts:
+            if self._holds(past):
+                self._sizes[past] = sum(layer.nbytes for layer in past.layers)
+        held = sum(self._sizes.values())
+        while held > self.capacity:
+            held -= self._sizes.pop(self._pasts.popitem(last=False)[1])
 
-    def keep(self, prompt: Past) -> None:
-        for past in [past for past in self._sizes if past.shared_with(prompt) == len(past.tokens)]:
-            del self._sizes[past]
-        self._sizes[prompt] = sum(layer.nbytes for layer in prompt.layers)
-        while sum(self._sizes.values()) > self.capacity:
-            self._sizes.popitem(last=False)
+    def _add(self, tokens: np.ndarray) -> Past:
+        past = Past(tokens)
+        while past.known < len(tokens) and (source := self._pasts.get(past.branch)) is not None:
+            past = Past(tokens, source, shared_length(tokens, source.tokens))
+        if past.known < len(tokens):
+            self._pasts[past.branch] = past
+        else:
+            past.known -= 1  # It adds nothing to keep, but its last token must run again, for the logits.
+        for used in past.lineage():
+            if self._holds(used):
+                self._pasts.move_to_end(used.branch)
+        return past
+
+    def _holds(self, past: Past) -> bool:
+        return self._pasts.get(past.branch) is past
 
     def shrink(self) -> bool:
         """For when memory runs out. Returns whether anything was held."""
         held, self.capacity = bool(self._sizes), self.capacity // 2
+        self._pasts.clear()
         self._sizes.clear()
         return held

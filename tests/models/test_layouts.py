@@ -1,14 +1,16 @@
 """Every way of laying out a batch gives the logits of a plain forward pass, on tiny random networks."""
 
+import copy
 import random
 
 import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from ragunc.models import shared_rows
+from ragunc.models import shared_attention, shared_rows
+from ragunc.models.cpu_products import use_fast_products
 from ragunc.models.network import Job, Network
-from ragunc.models.prefixes import Past, Prefixes
+from ragunc.models.prefixes import Prefixes
 from ragunc.models.text import Encoded, TextCodec
 
 VOCABULARY = 50
@@ -88,20 +90,86 @@ def test_every_shared_architecture_is_tested():
     assert {kind for kind, _, layout in NETWORKS.values() if layout == "SharedRows"} == shared_rows.ARCHITECTURES
 
 
-def test_a_shared_beginning_is_computed_once_within_and_between_batches():
-    module, read = tiny("llama", GROUPED), []
+def tokens_read(module):
+    read = []
     module.get_input_embeddings().register_forward_hook(lambda _, inputs, __: read.append(inputs[0].numel()))
-    prefixes, opening = Prefixes(10**6), list(range(20))
-    shared_rows.SharedRows(module, [[*opening, 30, 31], [*opening, 32]], prefixes, extendable=False)
-    shared_rows.SharedRows(module, [[*opening, 30, 33]], prefixes, extendable=False)
-    assert read == [23, 1]
+    return read
 
 
-def test_kept_prompts_stay_within_their_capacity_and_the_unused_go_first():
+def start(module, prompts, prefixes, pass_tokens=1000):
+    return shared_rows.SharedRows(module, prompts, prefixes, pass_tokens=pass_tokens, extendable=True)
+
+
+def test_a_shared_beginning_is_computed_once_within_and_between_batches():
+    module, prefixes, opening = tiny("llama", GROUPED), Prefixes(10**6), list(range(20))
+    read = tokens_read(module)
+    start(module, [[*opening, 30, 31], [*opening, 32]], prefixes)
+    start(module, [[*opening, 30, 33]], prefixes)
+    start(module, [[*opening, 32, 1, 2], [*opening, 32, 1, 3, 4], [5, 6, 7]], prefixes, pass_tokens=4)
+    assert read == [23, 1, 4, 3]
+
+
+@pytest.mark.parametrize("capacity", [0, 3000, 10**6])
+def test_prompts_that_nest_and_repeat_give_plain_logits_whatever_is_evicted(capacity, monkeypatch):
+    monkeypatch.setattr(shared_attention, "_CPU_BLOCK", 3)
+    module, prefixes, draw = tiny("llama", GROUPED), Prefixes(capacity), random.Random(capacity)
+    for _ in range(25):
+        prompts = [[draw.choice((3, 3, 4)) for _ in range(draw.randint(1, 8))] for _ in range(draw.randint(1, 5))]
+        rows = start(module, prompts, prefixes, pass_tokens=draw.randint(1, 20))
+        logits = torch.stack([rows.logits, rows.extend(range(len(prompts)), [[5]] * len(prompts))[:, 0]], dim=1)
+        plain = torch.stack([module(torch.tensor([[*prompt, 5]])).logits[0, -2:] for prompt in prompts])
+        torch.testing.assert_close(logits, plain, atol=1e-4, rtol=1e-4)
+        alive = {past for kept in prefixes._pasts.values() for past in kept.lineage()}
+        assert sum(layer.untyped_storage().nbytes() for past in alive for layer in past.layers) <= capacity
+
+
+def test_the_unused_prompts_go_first():
     prefixes = Prefixes(capacity=800)
-    pasts = [Past.of([n, n]) for n in range(3)]
-    for past in pasts:
-        past.layers.append(torch.zeros(100))
-        prefixes.longest(pasts[0], [])
-        prefixes.keep(past)
-    assert [prefixes.longest(past, [])[1] for past in pasts] == [2, 0, 2]
+
+    def known(prompts):
+        with prefixes.adding(prompts) as pasts:
+            for past in pasts:
+                past.layers.append(torch.zeros(100))
+        return [past.known for past in pasts]
+
+    for prompt in ([0, 0, 0], [1, 1, 1], [0, 0], [2, 2, 2]):
+        known([prompt])
+    assert known([[n, n, 9] for n in range(3)]) == [2, 0, 2]
+
+
+def test_an_interrupted_pass_leaves_no_half_computed_prompt():
+    module, prefixes = tiny("llama", GROUPED), Prefixes(10**6)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    start(module, [[3, 4]], prefixes)
+    with module.model.layers[1].register_forward_pre_hook(interrupt), pytest.raises(KeyboardInterrupt):
+        start(module, [[3, 4, 5, 6]], prefixes)
+    read = tokens_read(module)
+    logits = start(module, [[3, 4, 5, 7]], prefixes).logits
+    assert read == [2]
+    torch.testing.assert_close(logits, module(torch.tensor([[3, 4, 5, 7]])).logits[:, -1], atol=1e-4, rtol=1e-4)
+
+
+def test_samples_of_prompts_with_long_demonstrations_share_a_batch(codec):
+    network, sizes = Network(tiny("llama", GROUPED), codec, batch_tokens=250), []
+    jobs = [Job(Encoded((*[3] * 500, n), 0, 0, False), new_tokens=4, requests=[None] * 10) for n in range(12)]
+    list(network.decode(jobs, lambda _, batch: sizes.append(len(batch))))
+    assert sizes == [9, 3]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen2"])
+def test_the_fast_products_give_plain_logits_and_gradients(architecture):
+    module, ids = tiny(architecture, GROUPED), torch.tensor([[3, 4, 5], [6, 7, 8]])
+    for name, values in module.named_parameters():
+        if name.endswith("bias"):
+            values.normal_()
+    fast = copy.deepcopy(module)
+    use_fast_products(fast)
+    if type(fast.lm_head) is torch.nn.Linear:
+        pytest.skip("This processor runs torch's own products.")
+    torch.testing.assert_close(fast(ids).logits, module(ids).logits, atol=1e-4, rtol=1e-4)
+    with torch.enable_grad():
+        gradients = [torch.autograd.grad(each(ids).logits.sum(), each.lm_head.weight) for each in (fast, module)]
+    torch.testing.assert_close(*gradients)

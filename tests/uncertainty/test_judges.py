@@ -4,6 +4,7 @@ import pytest
 
 from ragunc.engine.requests import Compare, Entail
 from ragunc.errors import UserError
+from ragunc.models.cross_encoder import FIRST_TOKEN_CLASSIFIERS
 from ragunc.models.judges import NliJudge, SimilarityJudge
 from tests.uncertainty.harness import JUDGES
 
@@ -36,13 +37,36 @@ def test_a_judgement_does_not_depend_on_its_batch(judging):
         assert replies(judge, [request])[0].model_dump() == pytest.approx(reply.model_dump(), abs=1e-5)
 
 
-@pytest.mark.parametrize("words", [1, 122, 123, 200])
-def test_deberta_gives_the_logits_of_a_plain_pass_at_any_length(tmp_path, words):
-    encoder = NliJudge(JUDGES.nli, "cpu", tmp_path)._encoder()
-    pair = ("cats " + "sleep " * words, "dogs bark")
-    ((_, logits),) = encoder.logits([pair])
-    plain = encoder._module(**encoder._tokenizer(*pair, return_tensors="pt")).logits
-    assert logits[0].tolist() == pytest.approx(plain[0].tolist(), abs=1e-5)
+def assert_plain_logits(judge, pairs):
+    from transformers import AutoModelForSequenceClassification
+
+    encoder = judge._encoder()
+    module = AutoModelForSequenceClassification.from_pretrained(judge.checkpoint.name).eval()
+    found = {row: each for rows, logits in encoder.logits(pairs) for row, each in zip(rows, logits, strict=True)}
+    for row, pair in enumerate(pairs):
+        plain = module(**encoder._tokenizer(*pair, return_tensors="pt")).logits[0]
+        assert found[row].tolist() == pytest.approx(plain.tolist(), abs=2e-5)
+
+
+def test_deberta_gives_the_logits_of_a_plain_pass_at_any_length(tmp_path):
+    for words in (1, 122, 123, 200):
+        assert_plain_logits(NliJudge(JUDGES.nli, "cpu", tmp_path), [("cats " + "sleep " * words, "dogs bark")])
+
+
+@pytest.mark.parametrize("architecture", FIRST_TOKEN_CLASSIFIERS)
+def test_finishing_only_the_first_token_gives_the_logits_of_a_plain_pass(tmp_path, architecture):
+    import torch
+    from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+
+    torch.manual_seed(0)
+    tokenizer = AutoTokenizer.from_pretrained(JUDGES.similarity)
+    sizes = {"hidden_size": 8, "pooler_hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 8, "vocab_size": len(tokenizer), "initializer_range": 0.5, "num_labels": 1}
+    module = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(architecture, **sizes))
+    for part in (module, tokenizer):
+        part.save_pretrained(tmp_path / "judge")
+    pairs = [("cats sleep all day", "dogs bark"), ("no", "yes")]
+    assert_plain_logits(SimilarityJudge(str(tmp_path / "judge"), "cpu", tmp_path), pairs)
 
 
 def test_an_overlong_text_keeps_its_end(judging):
