@@ -18,8 +18,10 @@ from ragunc.errors import UserError
 Normalisation = Literal["paper", "squad"]
 References = str | Iterable[str]
 
-# ASCII punctuation, and what Chinese and Japanese use in its place.
-_PUNCTUATION = regex.compile(rf"[{regex.escape(string.punctuation)}]|(?=\p{{P}})[\u3000-\u30ff\uff00-\uff65]")
+# ASCII punctuation, and what word processors, Chinese and Japanese use in its place.
+_PUNCTUATION = regex.compile(
+    rf"[{regex.escape(string.punctuation)}\u2018\u2019\u201c\u201d]|(?=\p{{P}})[\u3000-\u30ff\uff00-\uff65]"
+)
 _ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
 _UNSPACED_CHARACTER = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*")
 _TOKEN = regex.compile(r"[\p{L}\p{N}\p{M}]+|[^\p{Z}\p{C}]")

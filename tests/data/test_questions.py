@@ -182,7 +182,6 @@ def test_layouts_of_open_answers(read, content):
         (lines(*"A" * 20), "Every answer in set.csv is option A"),
         ("question,answers\n" + "".join(f"Who?,x|y|{n}\n" for n in range(20)), "has 3 answers, and all count"),
         ("question,answer\nWhich version?,2.0\nWhen?,1990.0", r"1 of 2 answers .*row 3.* without a point"),
-        ("question,answer\nWhich law?,Ohm\u2019s", "curly quotes"),
     ],
 )
 def test_a_doubtful_key_is_read_with_a_warning(read, content, warning):

@@ -67,13 +67,11 @@ def key_warnings(read: Sequence[tuple[Row, Question]]) -> Iterator[str]:
         )
     # Published sets, which come as JSON or Parquet, are to be graded as they are.
     typed_in = [(row, question) for row, question in read if not question.options and not row.typed]
-    unmatchable = {
-        r"^\d{3,}\.0$": "as 1990.0, which the answer 1990 does not match: write whole numbers without a point",
-        r"[\u2018\u2019\u201c\u201d]": "with curly quotes, which a model's straight ones do not match: replace them",
-    }
-    for pattern, problem in unmatchable.items():
-        if rows := [row for row, q in typed_in if all(re.search(pattern, text) for text in q.answers)]:
-            yield f"{len(rows):,} of {len(read):,} answers (the first at {rows[0].where}) are written {problem}."
+    if rows := [row for row, q in typed_in if all(re.search(r"^\d{3,}\.0$", text) for text in q.answers)]:
+        yield (
+            f"{len(rows):,} of {len(read):,} answers (the first at {rows[0].where}) are written as 1990.0, which the "
+            "answer 1990 does not match: write whole numbers without a point."
+        )
 
 
 def _picks_one(row: Row, name: str, accepted: Sequence[str]) -> bool:
