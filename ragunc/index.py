@@ -3,7 +3,7 @@
 from ragunc.cli.command import Command
 from ragunc.cli.index import prepare
 
-main = Command(prepare).main
+main = Command(prepare, submits=True).main
 
 if __name__ == "__main__":
     main()

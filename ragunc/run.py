@@ -3,7 +3,7 @@
 from ragunc.cli.command import Command
 from ragunc.cli.sweep import run
 
-main = Command(run).main
+main = Command(run, submits=True).main
 
 if __name__ == "__main__":
     main()

@@ -10,7 +10,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from ragunc.cli.compose import key_of, to_config
+from ragunc.cli.compose import explained, key_of, to_config
 from ragunc.cli.grid import Grid
 from ragunc.cli.main import exiting_in_one_line, guarded, show_help
 from ragunc.errors import UserError
@@ -21,6 +21,8 @@ from ragunc.progress import log_to_screen
 @dataclass(frozen=True)
 class Command:
     work: Callable[[Grid], None]
+    submits: bool = False
+    """Whether it uses the launcher."""
 
     def main(self) -> None:
         def task(composed: DictConfig) -> Any:
@@ -32,13 +34,17 @@ class Command:
 
     def sweep(self, sweeper: Any, preset: Sequence[str], arguments: Sequence[str]) -> None:
         log_to_screen()
+        if self.submits and sweeper.config.hydra.launcher._target_.endswith("SlurmLauncher"):
+            from ragunc.cluster.slurm import require_slurm
+
+            require_slurm()  # Now, since checking a paper's grid takes minutes.
         self.work(Grid.of(sweeper, preset, arguments))
 
     def _alone(self, composed: DictConfig) -> None:
         log_to_screen()
+        own = HydraConfig.get()
         # Here and not further out, where Hydra would first print every override, passwords included.
-        with exiting_in_one_line():
-            own = HydraConfig.get()
+        with exiting_in_one_line(), explained(own.overrides.task):
             config = to_config(composed, own.overrides.task)
             if own.runtime.choices["hydra/launcher"] != "basic":
                 raise UserError("Without -m, Hydra ignores the launcher and would run on this machine: add -m.")

@@ -70,7 +70,9 @@ def test_a_sweep_then_its_rerun_without_torch(tmp_path):
     assert [path.read_bytes() for path in sorted(outputs.glob("runs/*/metrics.json"))] == metrics
 
 
-@pytest.mark.parametrize("arguments", ["modle=hf", "-m top_k=1,0", "hydra/launcher=submitit_local", "top_k=0"])
+@pytest.mark.parametrize(
+    "arguments", ["modle=hf", "-m top_k=1,0", "hydra/launcher=submitit_local", "top_k=0", "model=openai"]
+)
 def test_a_wrong_command_ends_in_one_line_before_anything_heavy_loads(arguments, tmp_path):
     done = command(tmp_path, *arguments.split())
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 0) and done.stderr.startswith("Error: ")
@@ -97,6 +99,13 @@ def test_a_damaged_folder_of_a_finished_sweep_stops_no_other_cell(here, tmp_path
     next(tmp_path.glob("runs/*/run.json")).write_text("{")
     with pytest.raises(SystemExit, match="1 of 2 runs failed"):
         here(*sweep)
+
+
+def test_a_missing_slurm_is_named_before_any_cell_is_composed(here, monkeypatch, tmp_path):
+    monkeypatch.setattr(grid, "to_config", lambda *_: pytest.fail("A cell came first."))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match="has no SLURM"):
+        here("-m", "+experiment=ozaki_rq1", "hydra/launcher=submitit_slurm")
 
 
 def test_a_misspelt_option_is_refused_before_the_other_cells_are_composed(here, monkeypatch):
