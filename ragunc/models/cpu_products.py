@@ -3,6 +3,8 @@
 torch's own choice, MKL, reaches as little as a third of oneDNN's rate on AMD processors. The arithmetic stays float32.
 """
 
+import os
+
 import torch
 
 
@@ -19,6 +21,9 @@ def use_fast_products(module: torch.nn.Module) -> None:
     offered = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     if not offered or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return
+    # oneDNN and torch each keep 1,024 compiled kernels, hundreds of megabytes, and a new batch seldom has an old shape.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "32")
     for layer in module.modules():
         if type(layer) is torch.nn.Linear and layer.weight.is_cpu and layer.weight.dtype == torch.float32:
             layer.__class__ = _OneDnnLinear

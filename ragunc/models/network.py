@@ -89,12 +89,12 @@ class Network:
 
     def start(self, jobs: Sequence[Job]) -> Rows:
         prompts, extendable = [job.prompt.ids for job in jobs], any(job.new_tokens for job in jobs)
+        budget = min(self.passes.token_budget, self.decoding.token_budget)
         if self.codec.encoder_decoder:
-            return EncoderDecoderRows(self.module, prompts, extendable=extendable)
+            return EncoderDecoderRows(self.module, prompts, pass_tokens=budget, extendable=extendable)
         if self._needs_plain_rows(jobs[0]):
             return PlainRows(self.module, prompts[0])
         if self._shares:
-            budget = min(self.passes.token_budget, self.decoding.token_budget)
             return shared_rows.SharedRows(
                 self.module, prompts, self._prefixes, pass_tokens=budget, extendable=extendable
             )

@@ -53,7 +53,7 @@ def shared_length(first: Tokens | np.ndarray, second: Tokens | np.ndarray) -> in
 
 def common_length(prompts: Sequence[Tokens]) -> int:
     """Of the beginning that all share: what the first and the last in sorted order share, all between them do."""
-    return shared_length(min(prompts), max(prompts))
+    return shared_length(min(prompts, key=tuple), max(prompts, key=tuple))
 
 
 class Prefixes:

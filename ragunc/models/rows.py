@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import torch
+from torch.nn.functional import pad
 
 Tokens = Sequence[int]
 
@@ -74,11 +75,17 @@ class DecoderRows:
 class EncoderDecoderRows:
     """Each prompt is encoded once, however many rows grow from it."""
 
-    def __init__(self, network: Any, prompts: Sequence[Tokens], *, extendable: bool) -> None:
+    def __init__(self, network: Any, prompts: Sequence[Tokens], *, pass_tokens: int, extendable: bool) -> None:
         self._network, self._cache_argument = network, cache_argument(network)
         self._cache: Any = None
         ids, self._mask = padded(prompts, network.device, left=False)
-        self._encoded = network.get_encoder()(input_ids=ids, attention_mask=self._mask).last_hidden_state
+        # A decoding batch is large and uneven, so the encoder takes it in parts, each only as wide as its own prompts.
+        height, parts = max(pass_tokens // ids.shape[1], 1), []
+        for start in range(0, len(prompts), height):
+            rows, width = slice(start, start + height), max(map(len, prompts[start : start + height]))
+            states = network.get_encoder()(input_ids=ids[rows, :width], attention_mask=self._mask[rows, :width])[0]
+            parts.append(pad(states, (0, 0, 0, ids.shape[1] - width)))
+        self._encoded = torch.cat(parts)
         settings = network.generation_config
         opening = [t for t in (settings.decoder_start_token_id, settings.forced_bos_token_id) if t is not None]
         self.logits = self._forward(torch.tensor([opening] * len(ids), device=ids.device), extendable)[:, -1]

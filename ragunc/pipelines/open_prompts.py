@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_args
 
@@ -44,7 +45,7 @@ class OpenPrompts:
         Demonstrations show their own passages when the question has some, unless `bare_demonstrations`. A `reminder`
         stands just before the question.
         """
-        shown = [self._worked(each, bool(passages) and not bare_demonstrations) for each in self.demonstrations]
+        shown = self._worked_examples[bool(passages) and not bare_demonstrations]
         pieces = [piece.strip() for piece in so_far if piece.strip()]
         return Prompt(
             (
@@ -85,6 +86,11 @@ class OpenPrompts:
         asked.append(Part(self.templates.question.format(question=question), "\n"))
         ordered = [*evidence, *asked] if self.position == "pre_question" else [*asked, *evidence]
         return [*ordered, Part(self.templates.cue, role="assistant")]
+
+    @cached_property
+    def _worked_examples(self) -> dict[bool, list[str]]:
+        """By whether they show their passages."""
+        return {shown: [self._worked(each, shown) for each in self.demonstrations] for shown in (False, True)}
 
     def _worked(self, example: Demonstration, with_passages: bool) -> str:
         asking = self._asking(

@@ -11,6 +11,7 @@ from ragunc.data.records import Passage
 from ragunc.engine.batching import Batcher
 from ragunc.errors import UserError
 from ragunc.models.checkpoint import Checkpoint
+from ragunc.models.cpu_products import use_fast_products
 from ragunc.models.devices import pick_device
 from ragunc.retrieval.config import DenseConfig
 from ragunc.retrieval.latest import Latest
@@ -81,4 +82,5 @@ def _load(checkpoint: Checkpoint, device: str) -> tuple[Any, Any]:
     # transformers fills in missing weights at random. Only the pooler's are never used here.
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
         raise UserError(f"{checkpoint.name} lacks the weights {missing[0]}: name an encoder that AutoModel can load.")
-    return checkpoint.load(AutoTokenizer), model.to(device).eval()
+    use_fast_products(model.to(device))
+    return checkpoint.load(AutoTokenizer), model.eval()

@@ -14,10 +14,11 @@ SMOL, GPT2, T5 = "HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2",
 PROMPTS = ["Q: What is the capital of France?\nA:", "Q: Name a fruit that is long, soft and yellow.\nA:", "Hello"]
 
 
-@pytest.mark.parametrize("name", [SMOL, GPT2, T5])
-def test_greedy_decoding_equals_transformers_generate(name, plain, local, ask):
-    network, tokenizer = plain(name)
-    for prompt, reply in zip(PROMPTS, ask(local(name), [Generate(Prompt.of(p), 6) for p in PROMPTS]), strict=True):
+@pytest.mark.parametrize(("name", "batch_tokens"), [(SMOL, None), (GPT2, 20), (T5, None), (T5, 12), (T5, 40)])
+def test_greedy_decoding_equals_transformers_generate(name, batch_tokens, plain, local, ask):
+    """With few batch tokens, the prompts of one decoding batch are read in several passes."""
+    (network, tokenizer), model = plain(name), local(name, batch_tokens=batch_tokens)
+    for prompt, reply in zip(PROMPTS, ask(model, [Generate(Prompt.of(p), 6) for p in PROMPTS]), strict=True):
         output = network.generate(
             **tokenizer(prompt, return_tensors="pt"),
             max_new_tokens=6,
