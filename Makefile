@@ -5,7 +5,9 @@ FAISS ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo gpu || echo 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(FAISS)
 
-.PHONY: run test lint install
+BENCH_KEYS := $(filter device=% model=% dtype=% layers=% questions=% data=%,$(MAKEOVERRIDES))
+
+.PHONY: run test lint bench install
 
 run: $(INSTALLED)
 	$(BIN)/python -m ragunc.run -m retriever=bm25,gold,noise limit=80
@@ -22,6 +24,12 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	for name in scoring uncertainty pipelines scaling; do \
+		$(BIN)/python -m benchmarks.$$name folder=outputs/bench $(BENCH_KEYS) || exit; echo; done
+	$(BIN)/python -m benchmarks.reruns $(filter device=%,$(BENCH_KEYS))
 
 install: $(INSTALLED)
 
