@@ -12,7 +12,7 @@ from ragunc.metrics.inputs import Flags, Floats
 
 FOLDS = 5
 # Of the log-odds, shared among the signals, so that 50 of them can't overfit more than 5.
-PRIOR_VARIANCE = 4.0
+PRIOR_VARIANCES = (4.0, 1.0, 1 / 4, 1 / 16, 1 / 64)
 
 
 @dataclass(frozen=True)
@@ -39,16 +39,26 @@ def fit_calibrator(signals: Features, right: Flags, empty: str) -> Calibrator:
     if not scales or right.all() or not right.any():
         return Calibrator(empty, {}, {}, float(np.log((right.sum() + 0.5) / ((~right).sum() + 0.5))))
 
+    table = np.column_stack([_standardised(signals[name][given], scale) for name, scale in scales.items()])
+    # The priors are weighed by how well each explains the outcomes, so signals that tell nothing move it little.
+    fits, evidence = zip(*(_fit(table, right, total / len(scales)) for total in PRIOR_VARIANCES), strict=True)
+    *weights, bias = np.average(fits, axis=0, weights=np.exp(np.array(evidence) - max(evidence))).tolist()
+    return Calibrator(empty, scales, dict(zip(scales, weights, strict=True)), bias)
+
+
+def _fit(table: Floats, right: Flags, variance: float) -> tuple[Floats, float]:
+    """The weights and then the bias, and the log of their prior's evidence by Laplace's method, less a constant."""
     from sklearn.linear_model import LogisticRegression
 
-    table = np.column_stack([_standardised(signals[name][given], scale) for name, scale in scales.items()])
-    model = LogisticRegression(C=PRIOR_VARIANCE / len(scales), max_iter=1000).fit(
-        np.vstack([table, np.zeros((2, len(scales)))]),
-        np.append(right, [True, False]),
-        sample_weight=np.append(np.ones(len(right)), [0.5, 0.5]),
-    )
-    weights = dict(zip(scales, model.coef_[0].tolist(), strict=True))
-    return Calibrator(empty, scales, weights, float(model.intercept_[0]))
+    rows = np.vstack([table, np.zeros((2, table.shape[1]))])
+    outcomes, counts = np.append(right, [True, False]), np.append(np.ones(len(right)), [0.5, 0.5])
+    model = LogisticRegression(C=variance, max_iter=1000).fit(rows, outcomes, sample_weight=counts)
+    weights, logits = model.coef_[0], model.decision_function(rows)
+    fit = -counts @ np.logaddexp(0, np.where(outcomes, -logits, logits)) - weights @ weights / (2 * variance)
+    curvature = counts * np.exp(-np.logaddexp(0, logits) - np.logaddexp(0, -logits))
+    design = np.column_stack([rows * np.sqrt(variance), np.ones(len(rows))])
+    hessian = (design.T * curvature) @ design + np.diag([*np.ones(len(weights)), 0])
+    return np.append(weights, model.intercept_), float(fit - np.linalg.slogdet(hessian)[1] / 2)
 
 
 def cross_fitted(signals: Features, right: Flags, empty: str, groups: Sequence[str], seed: int) -> Floats:

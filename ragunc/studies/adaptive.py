@@ -18,7 +18,7 @@ from ragunc.studies.grading import answer_columns, question_columns
 from ragunc.studies.recall import ranking_metrics
 from ragunc.studies.study import Findings, passage_table
 
-RESULT_VERSION = 2
+RESULT_VERSION = 3
 
 
 class AdaptiveStudy:

@@ -139,6 +139,19 @@ def test_risk_and_coverage_by_hand_with_a_tie():
     assert summarise_confidence(confidence, right, 0, 10, False)["aurc"] == pytest.approx(0.5 / 3 + 0.25 * 0.5)
 
 
+@pytest.mark.parametrize(("strength", "most"), [(0, 0.035), (2.5, 0.07)])
+def test_confidence_follows_signals_only_as_far_as_they_tell_anything(strength, most):
+    errors = []
+    for draw in map(np.random.default_rng, range(5)):
+        table = draw.normal(size=(1400, 14))
+        truth = 1 / (1 + np.exp(1 - strength * table[:, 0]))
+        signals = {"empty": np.zeros(1400), **{str(n): column for n, column in enumerate(table.T)}}
+        training = {name: values[:400] for name, values in signals.items()}
+        calibrator = fit_calibrator(training, draw.random(400) < truth[:400], "empty")
+        errors.append(np.abs(calibrator.probability(signals) - truth)[400:].mean())
+    assert np.mean(errors) < most
+
+
 @pytest.mark.parametrize(("right", "expected"), [([True] * 9, 0.95), ([False] * 4, 0.1), ([], 0.5)])
 def test_a_sample_of_one_outcome_never_claims_certainty(right, expected):
     signals = {"empty": np.zeros(len(right)), "score": np.arange(float(len(right)))}
