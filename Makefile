@@ -5,7 +5,7 @@ FAISS ?= $(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo gpu || echo 
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed-$(FAISS)
 
-BENCH_KEYS := $(filter device=% model=% dtype=% layers=% questions=% data=%,$(MAKEOVERRIDES))
+BENCH_KEYS := $(filter device=% model=% dtype=% layers=% questions=% batches=% data=%,$(MAKEOVERRIDES))
 
 .PHONY: run test lint bench install
 

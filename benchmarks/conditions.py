@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, field_validator
 
 from benchmarks import random_models
 from benchmarks.meter import isolated
 from ragunc.cli.compose import compose_config
-from ragunc.config import RunConfig
+from ragunc.config import Device, RunConfig
 from ragunc.errors import UserError
 from ragunc.settings import Settings, validated
 
@@ -21,16 +21,23 @@ RANDOM = "random_8b"
 
 
 class Conditions(Settings):
-    device: str = "cpu"
+    device: Device = "cpu"
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """A decoder-only model's hub id or folder, or `random_8b`, which brings random judges and downloads nothing."""
     layers: PositiveInt | None = None
     """Cuts the random models down, for a machine that can't hold them."""
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"
     questions: PositiveInt | None = None
+    batches: tuple[PositiveInt, ...] = ()
+    """The batch sizes that the peer tries, as in 16,64, where the usual ones are too small for the device."""
     data: Path = Path(os.environ.get("RAGUNC_TEST_DATA", "../shared/data"))
     folder: Path
     """Holds the indexes and the random models. Replies are never kept there."""
+
+    @field_validator("batches", mode="before")
+    @classmethod
+    def _listed(cls, given: str) -> list[str]:
+        return given.split(",")
 
     def config(self, *overrides: str) -> RunConfig:
         return compose_config([*self.overrides, f"output_dir='{self.folder}'", *overrides])
@@ -59,6 +66,8 @@ def from_words(words: Sequence[str]) -> Iterator[Conditions]:
         try:
             given = {key: value for key, _, value in (word.partition("=") for word in words)}
             conditions = validated(Conditions, {"folder": scratch, **given})
+            if conditions.device != "cpu":
+                conditions = conditions.model_copy(update={"device": isolated(_one_device, conditions.device)})
             if not conditions.data.is_dir():
                 print(f"There is no {conditions.data}, so the built-in demo stands in for the real data.")
             if conditions.model == RANDOM and not conditions.random_folder.exists():
@@ -66,3 +75,11 @@ def from_words(words: Sequence[str]) -> Iterator[Conditions]:
             yield conditions
         except UserError as error:
             sys.exit(f"Error: {error}")
+
+
+def _one_device(device: str) -> str:
+    """Given `cuda`, we would spread over every card, while the peers and the meter use only the first."""
+    from ragunc.models.devices import pick_device
+
+    picked = pick_device(device)
+    return "cuda:0" if picked == "cuda" else picked

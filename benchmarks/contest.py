@@ -5,8 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from benchmarks.conditions import Conditions, from_words
 from benchmarks.meter import Meter, Reading, isolated, product_rate
+
+FLOAT32_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Contest:
     """Likewise, and takes our last result and a batch size too."""
     peer_name: str
     batch_sizes: Sequence[int]
+    """Those that the peer tries. With only one, it takes no batches."""
     goals: Mapping[str, float]
     """The name of each reading, and how many times faster we mean to be."""
     compare: Callable[[Conditions, Any, Any], Agreement]
@@ -48,8 +54,9 @@ def _hold(contest: Contest, conditions: Conditions, rate: float) -> bool:
 
     # Our kernel is no setting of the peer's. Lending it shows how much of the ratio comes from work not done.
     lendable = conditions.device == "cpu" and conditions.dtype == "float32"
+    sizes = conditions.batches if conditions.batches and len(contest.batch_sizes) > 1 else contest.batch_sizes
     sides = {
-        contest.peer_name + (" on our kernel" if lent else ""): {size: peer(size, lent) for size in contest.batch_sizes}
+        contest.peer_name + (" on our kernel" if lent else ""): {size: peer(size, lent) for size in sizes}
         for lent in ((False, True) if lendable else (False,))
     }
     agreed = True
@@ -84,4 +91,12 @@ def _row(name: str, reading: Reading) -> str:
 
 def tolerance(conditions: Conditions) -> float:
     """For a log-probability. Half precision keeps two or three digits of a logit."""
-    return 1e-3 if conditions.dtype == "float32" else 0.5
+    return FLOAT32_TOLERANCE if conditions.dtype == "float32" else 0.5
+
+
+def largest_gap(own: ArrayLike, other: ArrayLike) -> float:
+    """Infinite where a value is NaN or has no partner, since `max` would pass over the one and NumPy repeat a value."""
+    if np.shape(own) != np.shape(other):
+        return np.inf
+    gap = float(np.abs(np.subtract(own, other)).max(initial=0))
+    return np.inf if np.isnan(gap) else gap

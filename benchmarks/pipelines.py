@@ -3,14 +3,16 @@
 python -m benchmarks.pipelines [KEY=VALUE ...]
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmarks.conditions import Conditions
-from benchmarks.contest import Agreement, Contest, main
+from benchmarks.contest import Agreement, Contest, largest_gap, main, tolerance
 from benchmarks.meter import Meter
 from benchmarks.warm import our_engine, plain_model
 from ragunc.config import RunConfig
@@ -29,6 +31,26 @@ DATA = (
     "corpus.path='{data}/corpora/wiki_paragraphs.jsonl.gz'",
 )
 Trace = list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    traces: list[Trace]
+    generations: dict[str, Generation]
+    """By their requests' keys."""
+
+
+class Recorded:
+    """A back end that keeps what another generates."""
+
+    def __init__(self, backend: Any) -> None:
+        self.name, self.identity, self._backend = backend.name, backend.identity, backend
+        self.generations: dict[str, Generation] = {}
+
+    def answer(self, requests: Sequence[Generate]) -> Iterator[Answered]:
+        for answered in self._backend.answer(requests):
+            self.generations |= {request.key: reply for request, reply in answered}
+            yield answered
 
 
 class OneAtATime:
@@ -84,7 +106,7 @@ def prepare(method: str, conditions: Conditions) -> RunConfig:
 def ours(meter: Meter, _: Conditions, config: RunConfig) -> None:
     bench = _bench(config)
     with our_engine(meter, bench.backends) as engine:
-        meter.read(_traces(bench, engine))
+        meter.read(_outcome(bench, bench.model, engine.cache_dir))
 
 
 def peer(meter: Meter, _: Conditions, config: RunConfig, *__: Any) -> None:
@@ -92,15 +114,27 @@ def peer(meter: Meter, _: Conditions, config: RunConfig, *__: Any) -> None:
     model = OneAtATime(config, bench.model.codec)
     with TemporaryDirectory() as cache_dir:
         meter.start(model.module)
-        meter.read(_traces(bench, Engine({**bench.backends, "model": model}, Path(cache_dir))))
+        meter.read(_outcome(bench, model, Path(cache_dir)))
 
 
-def compare(conditions: Conditions, own: list[Trace], other: list[Trace]) -> Agreement:
-    equal = sum(first == second for first, second in zip(own, other, strict=True))
-    calls = sum(event["event"] == "generate" for trace in own for event in trace)
+def compare(conditions: Conditions, own: Outcome, other: Outcome) -> Agreement:
+    equal = sum(first == second for first, second in zip(own.traces, other.traces, strict=True))
+    gaps = [_gap(mine, other.generations[key]) for key, mine in own.generations.items() if key in other.generations]
+    gap = max(gaps, default=math.inf)
     # In half precision, rounding decides between nearly tied tokens, and one such token changes all that follows.
-    holds = equal == len(own) or (conditions.dtype != "float32" and equal > 0)
-    return Agreement(holds, f"{equal} of {len(own)} questions have equal queries, passages and texts ({calls} calls)")
+    holds = gap <= tolerance(conditions) and (equal == len(own.traces) or conditions.dtype != "float32")
+    return Agreement(
+        holds,
+        f"{equal} of {len(own.traces)} questions have equal queries, passages and texts; both made {len(gaps)} of our "
+        f"{len(own.generations)} calls, with log-probabilities within {gap:.0e}",
+    )
+
+
+def _gap(own: Generation, other: Generation) -> float:
+    """Up to and including the first tokens that differ, which must be about equally likely."""
+    pairs = enumerate(zip(own.token_ids, other.token_ids, strict=False), 1)
+    length = next((count for count, (first, second) in pairs if first != second), None)
+    return largest_gap(own.logprobs[:length], other.logprobs[:length])
 
 
 def _bench(config: RunConfig) -> Bench:
@@ -110,10 +144,12 @@ def _bench(config: RunConfig) -> Bench:
     return bench
 
 
-def _traces(bench: Bench, engine: Engine) -> list[Trace]:
-    method = bench.config.pipeline
+def _outcome(bench: Bench, model: Any, cache_dir: Path) -> Outcome:
+    method, recorded = bench.config.pipeline, Recorded(model)
+    engine = Engine({**bench.backends, "model": recorded}, cache_dir)
     attempts = bench.attempt(engine, method.name, bench.test, partial(method.declared, **dict(method.parameters)))
-    return [[{key: value for key, value in e.items() if key != "score"} for e in each.trace] for each in attempts]
+    traces = [[{key: value for key, value in e.items() if key != "score"} for e in each.trace] for each in attempts]
+    return Outcome(traces, recorded.generations)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""lm-polygraph's own calculators, set to do the same work as ours and no more."""
+"""lm-polygraph's own calculators, set to do the same work as ours as far as their settings allow.
+
+No setting stops it from keeping every layer's hidden states for all samples, which counts towards its peak memory.
+"""
 
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
@@ -66,11 +69,12 @@ class Polygraph:
         stats: dict[str, Any] = {"input_texts": [question for question, _ in work]}
         prompts, self.model.draws = [request.prompt.text for _, request in work], zip(*samples, strict=True)
         for calculator in (
-            calculators.GreedyProbsCalculator(output_attentions=False),
+            calculators.GreedyProbsCalculator(output_attentions=False, n_alternatives=1),
             calculators.EntropyCalculator(),
             calculators.SamplingGenerationCalculator(self.config.ue.samples),
         ):
             stats |= calculator(stats, prompts, self.model, self.config.generation.max_new_tokens)
+        self._restore_empty(stats, samples)
         self._drop_endings(stats, samples)
         return stats
 
@@ -78,6 +82,15 @@ class Polygraph:
         for calculator in self._judging:
             stats = stats | calculator(stats, stats["input_texts"], self.model)
         return stats
+
+    def _restore_empty(self, stats: dict[str, Any], samples: Sequence[Sequence[Generation]]) -> None:
+        """It leaves out a sample that ends at once, so ours stands in, and the others keep their places."""
+        for row, own in enumerate(samples):
+            for place, sample in enumerate(own):
+                if sample.token_ids[0] == self.model.tokenizer.eos_token_id:
+                    stats["sample_texts"][row].insert(place, "")
+                    stats["sample_tokens"][row].insert(place, list(sample.token_ids))
+                    stats["sample_log_likelihoods"][row].insert(place, list(sample.logprobs))
 
     def _drop_endings(self, stats: dict[str, Any], samples: Sequence[Sequence[Generation]]) -> None:
         """It keeps the stop string in its texts, and the padding that follows it in a greedy answer's tokens."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from benchmarks.conditions import Conditions
-from benchmarks.contest import Agreement, Contest, main, tolerance
+from benchmarks.contest import Agreement, Contest, largest_gap, main, tolerance
 from benchmarks.meter import Meter
 from benchmarks.warm import our_engine, plain_model
 from ragunc.engine.requests import Request, Score, Steps
@@ -67,7 +67,7 @@ def peer(meter: Meter, conditions: Conditions, cells: list[list[Score]], _: Any,
 
 
 def compare(conditions: Conditions, own: list[float], other: list[float]) -> Agreement:
-    gap = max(abs(first - second) for first, second in zip(own, other, strict=True))
+    gap = largest_gap(own, other)
     return Agreement(gap <= tolerance(conditions), f"{len(own)} options' log-probabilities within {gap:.0e}")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.conditions import Conditions
-from benchmarks.contest import Agreement, Contest, main, tolerance
+from benchmarks.contest import FLOAT32_TOLERANCE, Agreement, Contest, largest_gap, main, tolerance
 from benchmarks.meter import Meter
 from benchmarks.warm import our_engine
 from ragunc.engine.replies import Generation
@@ -26,13 +26,14 @@ QUESTIONS = 16
 DATA = ("dataset=file", "dataset.path='{data}/open_qa/with_gold/nq-open-oracle.jsonl.gz'")
 PROMPT = ("study=adaptive", "prompt.demonstrations=hotpotqa", "prompt.shots=4", "generation.max_new_tokens=20")
 GENERATED = ("greedy_log_likelihoods", "entropy", "sample_log_likelihoods")
-JUDGED = (
-    "p_true",
+BY_JUDGES = (
     "semantic_matrix_entail",
     "semantic_matrix_contra",
     "sample_sentence_similarity",
     "sample_token_similarity",
 )
+"""Probabilities from judges that run in float32, whatever the model's dtype."""
+JUDGED = ("p_true", *BY_JUDGES)
 PROMPTLESS = "greedy_lm_log_likelihoods"
 """Computed by both, and not compared: lm-polygraph scores each token with the distribution that follows it."""
 
@@ -92,15 +93,17 @@ def peer(meter: Meter, conditions: Conditions, work: list[tuple[str, Generate]],
 
 def compare(conditions: Conditions, own: list[Outcome], other: list[Outcome]) -> Agreement:
     alike = [pair for pair in zip(own, other, strict=True) if pair[0].greedy_tokens == pair[1].greedy_tokens]
-    gaps: dict[str, list[float]] = defaultdict(list)
+    gaps: dict[str, float] = defaultdict(float)
     for first, second in zip(own, other, strict=True):
         for key, values in second.statistics.items():
             if key.startswith(("sample", "semantic")) or first.greedy_tokens == second.greedy_tokens:
-                gaps[key].append(np.abs(_flat(first.statistics[key], key) - _flat(values, key)).max(initial=0))
-    gap = np.max(np.concatenate(list(gaps.values())))
+                gaps[key] = max(gaps[key], largest_gap(_flat(first.statistics[key], key), _flat(values, key)))
+    limits = {key: FLOAT32_TOLERANCE if key in BY_JUDGES else tolerance(conditions) for key in gaps}
+    apart = [f"{key} by {gap:.0e}" for key, gap in gaps.items() if gap > limits[key]]
     # In half precision, rounding decides between nearly tied tokens.
-    holds = gap <= tolerance(conditions) and (len(alike) == len(own) or conditions.dtype != "float32")
-    return Agreement(holds, f"{len(alike)} of {len(own)} greedy answers equal, {len(gaps)} statistics within {gap:.0e}")
+    holds = not apart and (len(alike) == len(own) or conditions.dtype != "float32")
+    found = f"apart: {', '.join(apart)}" if apart else f"{len(gaps)} statistics within {max(gaps.values()):.0e}"
+    return Agreement(holds, f"{len(alike)} of {len(own)} greedy answers equal, {found}")
 
 
 def _flat(values: Any, key: str) -> np.ndarray:
