@@ -34,7 +34,6 @@ WORK = {
 class Measured:
     questions: int
     seconds: float
-    model_seconds: float
     peak_megabytes: float
 
 
@@ -50,9 +49,8 @@ def measure(conditions: Conditions, overrides: list[str], questions: int) -> Mea
         seconds = time.perf_counter() - started
         if status:
             sys.exit(errors)
-        (run,) = Path(folder).glob("runs/*/run.json")
-        answered = json.loads(run.with_name("metrics.json").read_text())["n"]
-        return Measured(answered, seconds, json.loads(run.read_text())["model_seconds"], megabytes(usage))
+        (metrics,) = Path(folder).glob("runs/*/metrics.json")
+        return Measured(json.loads(metrics.read_text())["n"], seconds, megabytes(usage))
 
 
 def main() -> None:
@@ -62,14 +60,14 @@ def main() -> None:
             return
         print(f"{conditions.model}, {conditions.dtype} (goal: time about linear, memory less than 25% more)")
         for name, overrides in WORK.items():
-            sizes = (conditions.questions or QUESTIONS, 10 * (conditions.questions or QUESTIONS))
-            few, many = (measure(conditions, conditions.real(*overrides), size) for size in sizes)
-            print(f"\n{name:<36}{'s':>8}{'model s':>9}{'peak MB':>9}")
-            for each in (few, many):
-                figures = f"{each.seconds:8.1f}{each.model_seconds:9.1f}{each.peak_megabytes:9,.0f}"
-                print(f"  {f'{each.questions:,} questions':<34}{figures}")
-            times = f"{many.seconds / few.seconds:7.1f}x{many.model_seconds / few.model_seconds:8.1f}x"
-            print(f"{'':<36}{times}{many.peak_megabytes / few.peak_megabytes - 1:+9.0%}", flush=True)
+            base = conditions.questions or QUESTIONS
+            one, few, many = (measure(conditions, conditions.real(*overrides), size) for size in (1, base, 10 * base))
+            print(f"\n{name:<36}{'s':>8}{'peak MB':>9}  ms for each question after the first")
+            for each in (one, few, many):
+                further = (each.seconds - one.seconds) / max(each.questions - 1, 1)
+                figures = f"{each.seconds:8.1f}{each.peak_megabytes:9,.0f}" + f"{further * 1000:6.0f}" * (each != one)
+                print(f"  {f'limit={each.questions}':<34}{figures}")
+            print(f"  {'growth':<42}{many.peak_megabytes / few.peak_megabytes - 1:+9.0%}", flush=True)
 
 
 if __name__ == "__main__":
