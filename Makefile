@@ -14,10 +14,11 @@ run: $(INSTALLED)
 	$(BIN)/python -m ragunc.run -m study=adaptive top_k=1 ue=mean_entropy,margin classifier=threshold,logreg
 	$(BIN)/python -m ragunc.report
 
-# The MALLOC settings are those that the commands make for themselves. In file order, the slow cluster tests start early.
+# The MALLOC settings are those that the commands make for themselves. In file order, the slow cluster tests start early,
+# and as they mostly wait, three workers suit two cores.
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=268435456 MALLOC_TRIM_THRESHOLD_=268435456 \
-		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+		$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 Result = TypeVar("Result")
 # ragunc's commands make these allocator settings for themselves, so the peers get them too.
 _ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**28), "MALLOC_TRIM_THRESHOLD_": str(2**28), "TQDM_DISABLE": "1"}
+_RATE_SECONDS = 3
 
 
 def isolated(function: Callable[..., Result], *arguments: Any) -> Result:
@@ -91,7 +92,7 @@ def product_rate(device: str, dtype: str) -> tuple[float, str]:
         meter, rows = Meter(device, lend_products=lend_products), layer.weight.detach().clone()
         meter.start(layer)
         with torch.inference_mode():
-            for _ in range(12):
+            while len(meter.readings) < 3 or meter.readings[-1].seconds < _RATE_SECONDS:
                 layer(rows)
                 meter.read(None)
         marks = [reading.seconds for reading in meter.readings]
