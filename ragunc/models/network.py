@@ -22,6 +22,8 @@ from ragunc.models.text import Encoded, TextCodec
 _DECODING_FACTOR = 8
 _LOGITS_AS_TOKENS = 16
 """A row's logits, with the copies that a step makes, take about the memory of this many tokens' keys and values."""
+_LEAST_CHARGE = 128
+"""Tokens for a prompt in a decoding batch. On a CPU, more rows than this allows add memory and little speed."""
 _LEAST_PREFIX_BYTES = 2**29
 _prefixes: WeakKeyDictionary[Any, Prefixes] = WeakKeyDictionary()
 """They live as long as the weights, and so serve every cell of a local sweep."""
@@ -83,7 +85,8 @@ class Network:
         common = common_length([job.prompt.ids for job in jobs])
 
         def held(job: Job) -> int:
-            return len(job.prompt.ids) - common + len(job.requests) * (job.new_tokens + _LOGITS_AS_TOKENS)
+            own = len(job.prompt.ids) - common + len(job.requests) * (job.new_tokens + _LOGITS_AS_TOKENS)
+            return max(own, _LEAST_CHARGE)
 
         return self.run(jobs, compute, self.decoding, charge=held)
 

@@ -10,6 +10,9 @@ import torch
 
 from ragunc.models.rows import Tokens
 
+MOST_PROMPTS = 128
+"""Short prompts are cheap to read again, and would take thousands of questions to fill the memory that they may."""
+
 
 @dataclass(eq=False)
 class Past:
@@ -57,7 +60,7 @@ def common_length(prompts: Sequence[Tokens]) -> int:
 
 
 class Prefixes:
-    """Bounded by size in bytes; the prompt least recently used goes first, and never before one that rests on it."""
+    """Bounded in bytes and prompts. The least recently used goes first, and never before one that rests on it."""
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
@@ -77,7 +80,7 @@ class Prefixes:
             if self._holds(past):
                 self._sizes[past] = sum(layer.nbytes for layer in past.layers)
         held = sum(self._sizes.values())
-        while held > self.capacity:
+        while held > self.capacity or len(self._pasts) > MOST_PROMPTS:
             held -= self._sizes.pop(self._pasts.popitem(last=False)[1])
 
     def _add(self, tokens: np.ndarray) -> Past:

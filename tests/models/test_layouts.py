@@ -123,8 +123,10 @@ def test_prompts_that_nest_and_repeat_give_plain_logits_whatever_is_evicted(capa
         assert sum(layer.untyped_storage().nbytes() for past in alive for layer in past.layers) <= capacity
 
 
-def test_the_unused_prompts_go_first():
-    prefixes = Prefixes(capacity=800)
+@pytest.mark.parametrize(("capacity", "most_prompts"), [(800, 100), (10**6, 2)])
+def test_the_unused_prompts_go_first(capacity, most_prompts, monkeypatch):
+    monkeypatch.setattr("ragunc.models.prefixes.MOST_PROMPTS", most_prompts)
+    prefixes = Prefixes(capacity)
 
     def known(prompts):
         with prefixes.adding(prompts) as pasts:
