@@ -1,6 +1,5 @@
 """Trains each classifier on a standardised table with both classes in it, and keeps only its numbers."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -78,11 +77,7 @@ def _neighbours(table: Floats, wrong: Flags, k: int) -> tuple[Neighbours, list[s
 
 
 def _perceptron(table: Floats, wrong: Flags, layers: tuple[int, ...], seed: int) -> tuple[Network, list[str]]:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.neural_network import MLPClassifier
+    from ragunc.gates.perceptron import train_perceptron
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model = MLPClassifier(layers, max_iter=MLP_EPOCHS, random_state=seed).fit(table, wrong)
-    notes = [f"The MLP was stopped after {MLP_EPOCHS} epochs, still improving."] if model.n_iter_ == MLP_EPOCHS else []
-    return Network(tuple(model.coefs_), tuple(model.intercepts_)), notes
+    network, epochs = train_perceptron(table, wrong, layers, MLP_EPOCHS, seed)
+    return network, [f"The MLP was stopped after {MLP_EPOCHS} epochs, still improving."] if epochs == MLP_EPOCHS else []

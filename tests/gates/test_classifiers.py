@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 from ragunc.errors import UserError
 from ragunc.gates.config import ClassifierConfig
 from ragunc.gates.fitting import fit_gate
+from ragunc.gates.perceptron import train_perceptron
 from ragunc.gates.predictors import Constant
 from tests.gates.tables import NAMES, config, noisy, table
 
@@ -138,3 +139,16 @@ def test_presets_hold_the_defaults(name, pytestconfig):
 def test_importing_gates_loads_no_heavy_library(pytestconfig):
     code = "import sys, ragunc.gates.cross_fitting; print({'sklearn', 'scipy', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=pytestconfig.rootpath) == "set()\n"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("rows", "layers", "most_epochs"), [(2, (3,), 500), (201, (8,), 40), (450, (5, 4, 3), 500)])
+def test_the_perceptron_has_scikit_learns_weights_and_stops_where_it_does(rows, layers, most_epochs):
+    generator = np.random.default_rng(rows)
+    scores = generator.normal(size=(rows, 2))
+    label = np.append([False, True], scores[2:, 0] > generator.normal(size=rows - 2))
+    reference = MLPClassifier(layers, max_iter=most_epochs, random_state=3).fit(scores, label)
+    network, epochs = train_perceptron(scores, label, layers, most_epochs, 3)
+    assert epochs == reference.n_iter_
+    for ours, theirs in zip(network.weights + network.biases, reference.coefs_ + reference.intercepts_, strict=True):
+        assert ours == pytest.approx(theirs, abs=1e-9)
