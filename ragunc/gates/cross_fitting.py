@@ -12,7 +12,7 @@ from ragunc.gates.fitting import choose_and_fit
 from ragunc.gates.gate import FittedGate, non_finite_warnings
 from ragunc.gates.guarantee import across_folds
 from ragunc.gates.outcomes import Features, Outcomes
-from ragunc.gates.scaling import fit_scale
+from ragunc.gates.training import direction
 from ragunc.metrics import inputs
 from ragunc.metrics.inputs import Flags, Floats
 
@@ -21,6 +21,7 @@ from ragunc.metrics.inputs import Flags, Floats
 class CrossFitted:
     retrieved: Flags
     uncertainty: Floats
+    """For measuring alone. An oriented single score takes its sign from all the questions, whatever the classifier."""
     classifiers: tuple[ClassifierName, ...]
     """The one used in each fold."""
     importances: dict[str, float]
@@ -44,16 +45,18 @@ def out_of_fold(
     gates = [
         choose_and_fit(outcomes.take(rest), config, seed, orient, [groups[row] for row in rest]) for rest, _ in splits
     ]
-    signs_agree = len({gate.sign for gate in gates}) == 1
     retrieved, uncertainty = np.zeros(len(outcomes), dtype=bool), np.zeros(len(outcomes))
     for gate, (_, held) in zip(gates, splits, strict=True):
         features = outcomes.take(held).features
         retrieved[held] = gate.retrieve(features)
-        uncertainty[held] = gate.uncertainty(features) - (0 if signs_agree else _centre(gate, outcomes.features))
+        uncertainty[held] = gate.uncertainty(features)
 
     weighed = [gate.importances for gate in gates if gate.importances]
     importances = {name: float(np.mean([each[name] for each in weighed])) for name in gates[0].names if weighed}
     warnings = folds.few_folds_warnings(len(splits), config.folds) + _warnings(gates, outcomes.features)
+    if orient and len(outcomes.features) == 1:
+        uncertainty, negated = _one_direction(outcomes)
+        warnings += negated
     metrics: dict[str, float | None] = {}
     if "target_helps" in gates[0].metrics:
         metrics["target_helps"] = float(np.mean([gate.target == "helps" for gate in gates]))
@@ -63,10 +66,12 @@ def out_of_fold(
     return CrossFitted(retrieved, uncertainty, tuple(gate.classifier for gate in gates), importances, warnings, metrics)
 
 
-def _centre(gate: FittedGate, features: Features) -> float:
-    """Where only some folds negate a score, it is centred, or they would all rank on one side of the other folds."""
-    scale = fit_scale(features[gate.names[0]])
-    return gate.sign * scale.median if scale else 0.0
+def _one_direction(outcomes: Outcomes) -> tuple[Floats, tuple[str, ...]]:
+    """A single score as it is measured, not as it decides: the folds' own signs would add up to some other score."""
+    ((name, values),) = outcomes.features.items()
+    if direction(outcomes)[0] > 0:
+        return values, ()
+    return -values, (f"Over all questions, {name} is higher for right answers: sk_auc and sk_corr judge its negative.",)
 
 
 def _warnings(gates: list[FittedGate], features: Features) -> tuple[str, ...]:

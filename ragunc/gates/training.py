@@ -35,7 +35,10 @@ def train_gate(
         notes.append(
             f"{len(unused)} of {len(names)} scores never vary in training, so are unused: {', '.join(unused)}."
         )
-    sign, importances = 1, {}
+    # Before any fallback, which may still rank by the score.
+    sign, sign_notes = direction(train) if orient and scales and len(names) == 1 else (1, ())
+    notes += sign_notes
+    importances = {}
     predictor: Predictor
     if fallback := _fallback(train, target, scales):
         predictor, reason = fallback
@@ -46,10 +49,9 @@ def train_gate(
             rule = "all questions get the same decision"
         notes.append(f"{reason}: {rule}.")
     else:
-        sign, sign_notes = _direction(train) if orient and len(names) == 1 else (1, ())
         table = sign * standardised(train.features, scales)
         predictor, training_notes = classifiers.train(name, target, table, train, config, seed)
-        notes += [*sign_notes, *training_notes]
+        notes += training_notes
         if ranking and name == "threshold":
             predictor = Threshold(0.0)
         if len(names) > 1:
@@ -62,11 +64,11 @@ def train_gate(
 def raw_score_gate(orienting: Outcomes) -> FittedGate:
     """Ranks by a single score as it stands. `orienting` may be empty, and decides nothing but its direction."""
     (name,) = orienting.features
-    sign, notes = _direction(orienting)
+    sign, notes = direction(orienting)
     return FittedGate("threshold", (name,), {name: UNSCALED}, sign, Threshold(0.0), {}, notes)
 
 
-def _direction(train: Outcomes) -> tuple[int, tuple[str, ...]]:
+def direction(train: Outcomes) -> tuple[int, tuple[str, ...]]:
     ((name, values),) = train.features.items()
     if auc(values, ~train.never_wrong) < 0.5:
         return -1, (f"In training, {name} is higher for right answers than for wrong ones: it is negated.",)

@@ -23,7 +23,7 @@ from ragunc.studies import alarms, grading
 from ragunc.studies.graders.grader import Grader
 from ragunc.studies.study import Findings
 
-RESULT_VERSION = 3
+RESULT_VERSION = 4
 Value = TypeVar("Value")
 
 

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from ragunc.gates import folds
 from ragunc.gates.cross_fitting import out_of_fold
+from ragunc.gates.fitting import fit_gate
 from ragunc.gates.oracle import oracle_choice
 from ragunc.gates.outcomes import Outcomes
 from ragunc.metrics.policy_summary import Grades
@@ -65,13 +66,26 @@ def test_folds_are_even_and_follow_the_seed_not_the_order():
     assert [len(fold) for fold in held_out(ids, 0)] == [5, 5, 5, 4, 4]
 
 
-def test_folds_that_disagree_on_direction_stay_on_one_scale():
+@pytest.mark.parametrize("name", ["threshold", "logreg", "certified"])
+@pytest.mark.parametrize("target", ["wrong", "helps"])
+@pytest.mark.parametrize("slope", [0, -1])
+def test_a_single_scores_auc_is_its_own_under_every_classifier_and_split(name, target, slope):
     generator = np.random.default_rng(0)
-    outcomes = table(1000 + generator.normal(size=60), generator.random(60) < 0.5)
-    results = [out_of_fold(outcomes, config("threshold"), seed, orient=True) for seed in range(10)]
-    mixed = [each for each in results if any("negated" in text and "3 of 3" not in text for text in each.warnings)]
-    assert mixed
-    assert all(np.ptp(each.uncertainty) < 10 for each in mixed)
+    score, noise = generator.normal(size=(2, 60))
+    right = slope * score + noise < 0
+    # Retrieval harms none, so under `helps` nothing is trained.
+    outcomes, raw = table(1000 + score, right, [1] * 60), roc_auc_score(~right, score)
+    for seed in range(5):
+        result = out_of_fold(outcomes, config(name, target=target), seed, orient=True)
+        assert roc_auc_score(~right, result.uncertainty) == pytest.approx(max(raw, 1 - raw))
+        assert any("judge its negative" in text for text in result.warnings) == (raw < 0.5)
+
+
+def test_a_budget_is_spent_on_the_least_certain_even_where_nothing_is_trained():
+    certainty = np.arange(40.0)
+    train = table(certainty, certainty >= 10, [1] * 40)
+    gate = fit_gate(train, config("logreg", target="helps", budget=0.5), 0, orient=True)
+    assert gate.retrieve(train.features).tolist() == (certainty < 10).tolist()
 
 
 def test_the_published_energy_score_is_turned_round(real_data):
