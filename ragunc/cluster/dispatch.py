@@ -14,7 +14,7 @@ from ragunc.cluster.job import Job
 from ragunc.cluster.order import Order
 from ragunc.cluster.queue import Busy, Queue
 from ragunc.errors import UserError
-from ragunc.experiment import NeedsModel
+from ragunc.experiment import NeedsModel, Waiting
 from ragunc.models.config import Resources
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ _RETRIES = 30
 class Task:
     name: str
     call: Callable[..., str | NeedsModel | None]
-    """Runs on a node, with `cached_only`. Returns why it failed, if it did."""
+    """Runs on a node, with `cached_only`. Returns why it failed or waits, if it does."""
     work: frozenset[str]
     resources: Resources
     resources_key: str = "model.resources"
@@ -139,7 +139,9 @@ class Dispatcher:
                 if isinstance(result, NeedsModel):
                     self.order.lacked_replies(task)
                 else:
-                    (self.order.failed if result else self.order.finished)(task)
+                    # A run that waits for grades has cached all that its like will ask for before they wait too.
+                    failed = result and not isinstance(result, Waiting)
+                    (self.order.failed if failed else self.order.finished)(task)
                     endings.append(Ending(task, result, log_tail))
         return endings
 

@@ -17,12 +17,18 @@ def model_work(config: RunConfig, identity: dict[str, Any]) -> frozenset[str]:
     """`identity` is the study's."""
     answers = list(answer_sets(config, identity))
     further: list[Any] = []
+    graded = [[identity["questions"], identity["answers"]]] if config.study == "evaluate" else list[Any](answers)
     if config.study == "adaptive" and config.pipeline.target is None:
-        further = [[answers[0], each] for each in _scoring(config)]
+        # The first set is closed-book, and the last has passages.
+        scored = [answers[0], answers[-1]] if config.pipeline.name == "arbiter" else answers[:1]
+        further = [[name, each] for name in scored for each in _scoring(config)]
     elif config.study == "adaptive" and config.pipeline.declared not in (baselines.never, baselines.always):
         further = [[answers, identity["prompt"], identity["policy"], config.seed]]
+        graded += further
         if "fit" in identity["policy"]:  # The same for every data set that the fit is tested on.
             further.append([identity["model"], identity["policy"], identity["generation"], config.seed])
+    if judge := identity.get("grader", {}).get("judge"):
+        further += [[each, judge] for each in graded]
     return frozenset([*answers, *map(_name, further)])
 
 

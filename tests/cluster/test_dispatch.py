@@ -13,6 +13,7 @@ from ragunc.cluster.dispatch import Dispatcher, Task
 from ragunc.cluster.job import Job
 from ragunc.cluster.local import LocalQueue
 from ragunc.cluster.queue import Busy
+from ragunc.experiment import Waiting
 from ragunc.models.config import Resources
 from tests.servers import wait_for
 
@@ -37,6 +38,16 @@ def test_a_task_that_kills_its_job_fails_alone_and_a_busy_queue_is_asked_again(t
     Dispatcher(Reluctant(ClusterConfig(), tmp_path, {}), tasks).run(endings.append)
     errors = {ending.task.name: ending.error for ending in endings}
     assert errors["sound"] is None and "cluster.cpu_job" in errors["fatal"] and len(endings) == 2
+
+
+def test_the_siblings_of_a_run_that_waits_for_grades_get_no_model(tmp_path):
+    def waits(*, cached_only):
+        return Waiting("from the cache" if cached_only else "with its model")
+
+    tasks, endings = [Task(name, waits, frozenset({"answers"}), Resources(gpus=0)) for name in "abc"], []
+    Dispatcher(LocalQueue(ClusterConfig(), tmp_path, {}), tasks).run(endings.append)
+    assert [ending.error for ending in endings] == ["with its model", "from the cache", "from the cache"]
+    assert all(isinstance(ending.error, Waiting) for ending in endings)
 
 
 def test_an_interruption_cancels_the_jobs_and_removes_their_pickles(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -89,3 +90,22 @@ def test_classifiers_and_cheap_scores_wait_for_one_set_of_generations(tmp_path):
 def test_retrievers_wait_for_one_closed_book_baseline_and_then_run_together(tmp_path):
     first, second = rounds(Order(work_of(tmp_path, ["top_k=1", "top_k=2", "retriever=gold", "retriever=none"])))
     assert (first, second) == ({"top_k=1": True}, {"top_k=2": True, "retriever=gold": True, "retriever=none": False})
+
+
+def test_the_arbiter_needs_its_model_to_score_each_retrievers_answers(tmp_path):
+    cells = [
+        f"study=adaptive ue=lex_similarity top_k={k} pipeline={name}" for name in ("gated", "arbiter") for k in "12"
+    ]
+    cheap, other = "study=adaptive pipeline=arbiter top_k=1", f"{cells[2]} classifier=tree"
+    work = work_of(tmp_path, [*cells, cheap, other])
+    done = work[cells[0]] | work[cells[1]]
+    first, second = rounds(Order({cell: work[cell] for cell in (*cells[2:], cheap, other)}, done))
+    assert (first, second) == ({cells[2]: True, cells[3]: True, cheap: False}, {other: False})
+
+
+@pytest.mark.parametrize("pipeline", ["gated", "ircot"])
+def test_grading_by_a_judge_is_model_work(pipeline, tmp_path):
+    plain = f"study=adaptive pipeline={pipeline} judges.nli=cross-encoder/nli-deberta-v3-xsmall"
+    judged = [f"{plain} grader=nli", f"{plain} grader=nli grader.threshold=0.9"]
+    work = work_of(tmp_path, [plain, *judged])
+    assert rounds(Order({cell: work[cell] for cell in judged}, work[plain])) == [{judged[0]: True}, {judged[1]: False}]
