@@ -1,6 +1,7 @@
 """The retriever that searches a corpus, whichever index scores it."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -8,19 +9,21 @@ from ragunc.data.config import ChunkConfig
 from ragunc.data.corpora import Corpus
 from ragunc.data.records import Passage, Question
 from ragunc.engine.backend import Answered
+from ragunc.engine.cache import Shard
 from ragunc.engine.replies import Hits
 from ragunc.engine.requests import Retrieve
-from ragunc.files import digest
+from ragunc.files import digest, slug
 from ragunc.retrieval.folders import IndexFolder
 from ragunc.retrieval.latest import Latest
-from ragunc.retrieval.ranking import Candidate, settled_rows
+from ragunc.retrieval.ranking import Candidate
 from ragunc.retrieval.retriever import BATCH_SIZE
+from ragunc.retrieval.searches import Searches
 from ragunc.retrieval.store import PassageStore
 
 VERSION = 1
 """Raised when a fix to chunking, storing or ranking passages changes the hits."""
 _FIRST_DEPTH = 100
-"""The same for every k, because an approximate index finds other candidates when it is asked for more."""
+"""The same for every k: they share one search, and an approximate index finds other candidates when asked for more."""
 
 
 class Index(Protocol):
@@ -40,7 +43,7 @@ class Method(Protocol):
     def open(self, store: PassageStore) -> Index: ...
 
 
-_loaded: Latest[tuple[PassageStore, Index]] = Latest()
+_loaded: Latest[Index] = Latest()
 
 
 class SearchRetriever:
@@ -60,6 +63,7 @@ class SearchRetriever:
         self._method = method
         self._corpus = corpus
         self._chunk = chunk
+        self._cache_dir = cache_dir
         self._drop_duplicates = drop_duplicates
         self._url = url
         passages = {"version": VERSION, "corpus": corpus.identity, "chunk": chunk.model_dump() if chunk.size else None}
@@ -76,23 +80,20 @@ class SearchRetriever:
         return all(folder.is_whole() for folder in (self._folder, *self._method.folders(self._folder)))
 
     def prepare(self) -> None:
-        self._load()
+        self._index()
 
     def answer(self, requests: Sequence[Retrieve]) -> Iterator[Answered]:
         for start in range(0, len(requests), BATCH_SIZE):
             yield self._answer(requests[start : start + BATCH_SIZE])
 
     def _answer(self, waiting: Sequence[Retrieve]) -> Answered:
-        store, index = self._load()
         answered: Answered = []
         depth = _FIRST_DEPTH
         while waiting:
-            found = index.search([request.query for request in waiting], min(depth, len(store)))
+            found = self._searches.rankings([request.query for request in waiting], depth, self._search)
             unsettled = []
-            for request, candidates in zip(waiting, found, strict=True):
-                complete = len(candidates) < depth
-                ranked = (store[row] for row in settled_rows(candidates, complete=complete))
-                passages = self._first(request.k, ranked)
+            for request, (rows, complete) in zip(waiting, found, strict=True):
+                passages = self._first(request.k, (self._store[row] for row in rows))
                 if complete or len(passages) == request.k:
                     answered.append((request, Hits(passages=passages)))
                 else:
@@ -109,9 +110,19 @@ class SearchRetriever:
                 texts.add(passage.text)
         return tuple(kept)
 
-    def _load(self) -> tuple[PassageStore, Index]:
-        def load() -> tuple[PassageStore, Index]:
-            store = PassageStore(self._folder, self._corpus, self._chunk)
-            return store, self._method.open(store)
+    @cached_property
+    def _store(self) -> PassageStore:
+        return PassageStore(self._folder, self._corpus, self._chunk)
 
-        return _loaded.get((self._folder.path, self._url, digest(self._method.identity)), load)
+    @cached_property
+    def _searches(self) -> Searches:
+        # In the folder where the engine keeps this retriever's hits, so that deleting it forgets both.
+        shard = Shard(self._cache_dir, f"{slug(self.name)}-{digest([self.identity])[:16]}", "search")
+        return Searches(shard, self._store)
+
+    def _search(self, queries: Sequence[str], depth: int) -> list[list[Candidate]]:
+        return self._index().search(queries, min(depth, len(self._store)))
+
+    def _index(self) -> Index:
+        key = (self._folder.path, self._url, digest(self._method.identity))
+        return _loaded.get(key, lambda: self._method.open(self._store))

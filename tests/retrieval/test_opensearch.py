@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
@@ -70,6 +71,7 @@ def as_a_new_job(monkeypatch):
 
 
 def finds_every_row(bench, url):
+    shutil.rmtree(bench.cache_dir / "replies", ignore_errors=True)  # Or the server would not be asked again.
     return sorted(bench.rows(bench.open("opensearch", NUMBERED, url=url), "rows", 99)) == list(range(50))
 
 

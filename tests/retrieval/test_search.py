@@ -5,13 +5,15 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ragunc.engine.scheduler import Engine
 from ragunc.errors import UserError
-from ragunc.retrieval import bm25, search
+from ragunc.retrieval import bm25, search, store
 from ragunc.retrieval.folders import IndexFolder
 from ragunc.retrieval.latest import Latest
 from ragunc.retrieval.ranking import Candidate, settled_rows
@@ -117,6 +119,54 @@ def test_the_next_cell_of_a_sweep_reuses_the_loaded_index(bench, monkeypatch):
     bench.open("bm25", CORPUS).prepare()
     monkeypatch.setattr(bm25.Bm25, "open", lambda *_: pytest.fail("loaded again"))
     assert bench.rows(bench.open("bm25", CORPUS), "air", 1) == [2]
+
+
+@pytest.mark.parametrize("preset", [*LEXICAL, "minilm"])
+def test_another_job_s_top_k_opens_no_index(bench, monkeypatch, preset):
+    corpus = bench.write(CORPUS)
+    first = bench.open(preset, corpus)
+    assert bench.rows(first, "It pumps blood.", 1) == [0]
+    monkeypatch.setattr(search, "_loaded", Latest())
+    monkeypatch.setattr(type(first._method), "open", lambda *_: pytest.fail("searched again"))
+    assert bench.rows(bench.open(preset, corpus), "It pumps blood.", 2) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("preset", "options"),
+    [
+        ("bm25", {}),
+        ("tantivy", {"drop_duplicates": True}),
+        ("minilm", {"faiss_factory": "HNSW4", "faiss_parameters": "efSearch=1"}),
+    ],
+)
+def test_hits_do_not_depend_on_the_top_k_that_came_before(bench, monkeypatch, preset, options):
+    monkeypatch.setattr(search, "_FIRST_DEPTH", 4)
+    corpus = bench.write([("", "blood " * (row % 4) + "air " * (row % 5) + "bile") for row in range(60)])
+
+    def after_emptying_the_cache(ks):
+        shutil.rmtree(bench.cache_dir / "replies", ignore_errors=True)
+        retriever = bench.open(preset, corpus, **options)
+        return {k: [bench.rows(retriever, query, k) for query in ("blood", "air bile", "zebra", "")] for k in ks}
+
+    alone = {k: after_emptying_the_cache([k])[k] for k in (1, 7, 99)}
+    for ks in permutations(alone):
+        assert after_emptying_the_cache(ks) == alone
+
+
+def test_kept_rows_are_not_read_from_passages_that_were_cut_otherwise(bench, monkeypatch):
+    corpus = bench.write(CORPUS)
+    assert bench.rows(bench.open("bm25", corpus), "bile", 1) == [1]
+    shutil.rmtree(bench.cache_dir / "indexes")
+    monkeypatch.setattr(search, "_loaded", Latest())
+    monkeypatch.setattr(store, "chunk_passages", lambda passages, _: list(passages)[1:])
+    assert bench.rows(bench.open("bm25", corpus), "bile", 2) == [1]
+
+
+def test_searches_are_kept_beside_the_hits(bench):
+    retriever = bench.open("bm25", CORPUS)
+    Engine({"retriever": retriever}, bench.cache_dir).run("", {"q": (r for r in [retriever.request("air", 1, "q")])})
+    (owner,) = bench.cache_dir.glob("replies/*/*")
+    assert {kind.name for kind in owner.iterdir()} == {"retrieve", "search"}
 
 
 @pytest.mark.parametrize(
