@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -64,13 +64,14 @@ class Network:
 
     def run(
         self,
-        jobs: Iterable[Job],
+        jobs: Sequence[Job],
         compute: Callable[["Network", list[Job]], Answered],
         batcher: Batcher,
         rows: Callable[[Job], int] = lambda _: 1,
         charge: Callable[[Job], int] | None = None,
     ) -> Iterator[Answered]:
         """`compute` of each batch of jobs that may share one."""
+        self._prefixes.expect(len({job.prompt for job in jobs}))
         kinds: dict[Any, list[Job]] = defaultdict(list)
         for number, job in enumerate(jobs):
             kinds[("alone", number) if self._needs_plain_rows(job) else self._is_long(job.length)].append(job)

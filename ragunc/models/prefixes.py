@@ -12,6 +12,8 @@ from ragunc.models.rows import Tokens
 
 MOST_PROMPTS = 128
 """Short prompts are cheap to read again, and would take thousands of questions to fill the memory that they may."""
+FEW_PROMPTS = 16
+"""Enough for the instructions and demonstrations in use, since every prompt that rests on them renews them."""
 
 
 @dataclass(eq=False)
@@ -66,6 +68,11 @@ class Prefixes:
         self.capacity = capacity
         self._pasts: OrderedDict[Branch, Past] = OrderedDict()
         self._sizes: dict[Past, int] = {}
+        self._most = MOST_PROMPTS
+
+    def expect(self, prompts: int) -> None:
+        """Of a round too large to hold, few are kept: the next round would push out the rest before it came to them."""
+        self._most = MOST_PROMPTS if prompts <= MOST_PROMPTS else FEW_PROMPTS
 
     @contextmanager
     def adding(self, prompts: Sequence[Tokens]) -> Iterator[list[Past]]:
@@ -80,7 +87,7 @@ class Prefixes:
             if self._holds(past):
                 self._sizes[past] = sum(layer.nbytes for layer in past.layers)
         held = sum(self._sizes.values())
-        while held > self.capacity or len(self._pasts) > MOST_PROMPTS:
+        while held > self.capacity or len(self._pasts) > self._most:
             held -= self._sizes.pop(self._pasts.popitem(last=False)[1])
 
     def _add(self, tokens: np.ndarray) -> Past:

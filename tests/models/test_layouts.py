@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from ragunc.models import shared_attention, shared_rows
 from ragunc.models.cpu_products import use_fast_products
 from ragunc.models.network import Job, Network
-from ragunc.models.prefixes import Prefixes
+from ragunc.models.prefixes import FEW_PROMPTS, MOST_PROMPTS, Prefixes
 from ragunc.models.text import Encoded, TextCodec
 
 VOCABULARY = 50
@@ -137,6 +137,17 @@ def test_the_unused_prompts_go_first(capacity, most_prompts, monkeypatch):
     for prompt in ([0, 0, 0], [1, 1, 1], [0, 0], [2, 2, 2]):
         known([prompt])
     assert known([[n, n, 9] for n in range(3)]) == [2, 0, 2]
+
+
+@pytest.mark.parametrize(("questions", "kept"), [(MOST_PROMPTS, MOST_PROMPTS), (MOST_PROMPTS + 1, FEW_PROMPTS)])
+def test_a_round_too_large_to_hold_keeps_few_prompts_and_still_reads_its_instruction_once(codec, questions, kept):
+    module, instruction = tiny("llama", GROUPED), (3,) * 20
+    network, read = Network(module, codec, batch_tokens=100), tokens_read(module)
+    endings = [divmod(n, VOCABULARY) for n in range(questions)]
+    jobs = [Job(Encoded((*instruction, *ending), 0, 0, False)) for ending in endings]
+    list(network.run(jobs, lambda _, batch: network.start(batch), network.passes))
+    assert sum(read) == len(instruction) + len({first for first, _ in endings}) + questions
+    assert len(network._prefixes._pasts) == kept
 
 
 def test_an_interrupted_pass_leaves_no_half_computed_prompt():
