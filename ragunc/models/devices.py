@@ -1,13 +1,16 @@
 """Where weights go, and whether they fit there."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 import psutil
 import torch
 
 from ragunc.errors import UserError
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUPS = Path("/sys/fs/cgroup")
 
 
 def pick_device(device: str) -> str:
@@ -21,7 +24,27 @@ def pick_device(device: str) -> str:
 
 def memory_bytes(device: str) -> int:
     if device == "cpu":
-        limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
-        return min(psutil.virtual_memory().total, int(limit) if limit.isdigit() else 2**63)
+        return min([psutil.virtual_memory().total, *_cgroup_limits()])
     cards = range(torch.cuda.device_count()) if device == "cuda" else [int(device.partition(":")[2])]
     return sum(torch.cuda.get_device_properties(card).total_memory for card in cards)
+
+
+def _cgroup_limits() -> Iterator[int]:
+    """Of this process's cgroup and all above it: SLURM limits a job, whose tasks run some levels further down."""
+    try:
+        memberships = _OWN_CGROUPS.read_text().splitlines()
+    except OSError:
+        return
+    for membership in memberships:
+        _, controllers, own = membership.split(":", 2)
+        if not controllers:  # Version 2.
+            mount, name = _CGROUPS, "memory.max"
+        elif "memory" in controllers.split(","):
+            mount, name = _CGROUPS / "memory", "memory.limit_in_bytes"
+        else:
+            continue
+        group = PurePosixPath(own.lstrip("/"))
+        for level in (group, *group.parents):
+            # A container may see its own cgroup at the top and none of the path, and no limit is spelt "max".
+            with suppress(OSError, ValueError):
+                yield int((mount / level / name).read_text())

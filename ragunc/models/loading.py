@@ -21,10 +21,13 @@ def load_weights(checkpoint: Checkpoint, config: ModelConfig, device: str) -> An
     architecture = checkpoint.load(AutoConfig, trust_remote_code=trust)
     loader = AutoModelForSeq2SeqLM if architecture.is_encoder_decoder else AutoModelForCausalLM
     needed, available = _weight_bytes(loader, architecture, config), memory_bytes(device)
+    memory, more = "GPU memory", "a machine with more GPU memory free"
+    if device == "cpu":
+        memory, more = "CPU memory for this job", "more memory (on a cluster, model.resources.memory_gb)"
     too_big = UserError(
         f"{checkpoint.name} is too big for this machine: its weights take {needed / 1e9:.0f} GB in "
-        f"{config.quantization or config.dtype}, and the {'CPU' if device == 'cpu' else 'GPU'} memory is "
-        f"{available / 1e9:.0f} GB in all. Use {_smaller(config)}a machine with more GPU memory free."
+        f"{config.quantization or config.dtype}, and the {memory} is {available / 1e9:.0f} GB in all. "
+        f"Use {_smaller(config)}{more}."
     )
     if needed > available:
         raise too_big

@@ -91,7 +91,7 @@ def test_a_70b_model_is_too_big_before_any_weight_is_read(folder, local, ask, mo
     shape = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "num_attention_heads": 64}
     LlamaConfig(vocab_size=128256, num_key_value_heads=8, **shape).save_pretrained(folder)
     monkeypatch.setattr(loading, "memory_bytes", lambda _: 24e9)
-    with pytest.raises(UserError, match=r"too big for this machine: its weights take 40 GB in 4bit.* 24 GB"):
+    with pytest.raises(UserError, match=r"too big for this machine: its weights take 40 GB in 4bit.* 24 GB.*memory_gb"):
         ask(local(str(folder), quantization="4bit"), [REQUEST])
 
 
