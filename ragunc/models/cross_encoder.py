@@ -21,8 +21,10 @@ _MEASURED_AT_ONCE = 1024
 
 class CrossEncoder:
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        loader = AutoModelForSequenceClassification
-        module, report = checkpoint.load(loader, dtype=torch.float32, output_loading_info=True)
+        # Chunking changes no result, and fails on a batch whose width is no multiple of the chunk's.
+        module, report = checkpoint.load(
+            AutoModelForSequenceClassification, dtype=torch.float32, chunk_size_feed_forward=0, output_loading_info=True
+        )
         require_all_weights(checkpoint, report)
         self._name, self._module = checkpoint.name, module.to(device).eval()
         use_fast_products(module)

@@ -78,7 +78,8 @@ class Encoder:
 
 
 def _load(checkpoint: Checkpoint, device: str) -> tuple[Any, Any]:
-    model, report = checkpoint.load(AutoModel, dtype=torch.float32, output_loading_info=True)
+    # Chunking changes no result, and fails on a batch whose width is no multiple of the chunk's.
+    model, report = checkpoint.load(AutoModel, dtype=torch.float32, chunk_size_feed_forward=0, output_loading_info=True)
     # transformers fills in missing weights at random. Only the pooler's are never used here.
     if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
         raise UserError(f"{checkpoint.name} lacks the weights {missing[0]}: name an encoder that AutoModel can load.")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from itertools import islice
 from pathlib import Path
@@ -109,6 +110,17 @@ def test_identical_passages_tie_whatever_rounding_did_to_their_vectors(bench, mo
     later_is_longer = np.float32([[1], [1.0001], [1.0002]])
     monkeypatch.setattr(Encoder, "encode_passages", lambda *arguments: encode(*arguments) * later_is_longer)
     assert bench.rows(bench.open("minilm", CORPUS[:1] * 3), QUERIES[0], 2) == [0, 1]
+
+
+def test_an_encoder_that_chunks_its_feed_forward_layers_takes_any_length(bench, second_encoder):
+    folder = shutil.copytree(second_encoder[0], bench.folder / "chunked")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"chunk_size_feed_forward": 1000}))
+    plain, chunked = (
+        bench.rows(bench.open("minilm", CORPUS, query_encoder=name, passage_encoder=name), QUERIES[0], 7)
+        for name in (second_encoder[0], str(folder))
+    )
+    assert chunked == plain
 
 
 def test_a_blank_query_matches_nothing(bench):

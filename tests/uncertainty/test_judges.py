@@ -53,8 +53,7 @@ def test_deberta_gives_the_logits_of_a_plain_pass_at_any_length(tmp_path):
         assert_plain_logits(NliJudge(JUDGES.nli, "cpu", tmp_path), [("cats " + "sleep " * words, "dogs bark")])
 
 
-@pytest.mark.parametrize("architecture", FIRST_TOKEN_CLASSIFIERS)
-def test_finishing_only_the_first_token_gives_the_logits_of_a_plain_pass(tmp_path, architecture):
+def random_judge(tmp_path, architecture, **options):
     import torch
     from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
 
@@ -62,11 +61,25 @@ def test_finishing_only_the_first_token_gives_the_logits_of_a_plain_pass(tmp_pat
     tokenizer = AutoTokenizer.from_pretrained(JUDGES.similarity)
     sizes = {"hidden_size": 8, "pooler_hidden_size": 8, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"intermediate_size": 8, "vocab_size": len(tokenizer), "initializer_range": 0.5, "num_labels": 1}
-    module = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(architecture, **sizes))
+    module = AutoModelForSequenceClassification.from_config(AutoConfig.for_model(architecture, **sizes, **options))
     for part in (module, tokenizer):
         part.save_pretrained(tmp_path / "judge")
-    pairs = [("cats sleep all day", "dogs bark"), ("no", "yes")]
-    assert_plain_logits(SimilarityJudge(str(tmp_path / "judge"), "cpu", tmp_path), pairs)
+    return SimilarityJudge(str(tmp_path / "judge"), "cpu", tmp_path)
+
+
+@pytest.mark.parametrize("architecture", FIRST_TOKEN_CLASSIFIERS)
+def test_finishing_only_the_first_token_gives_the_logits_of_a_plain_pass(tmp_path, architecture):
+    assert_plain_logits(random_judge(tmp_path, architecture), [("cats sleep all day", "dogs bark"), ("no", "yes")])
+
+
+@pytest.mark.parametrize("architecture", ["roberta", "electra"])
+def test_a_judge_that_chunks_its_feed_forward_layers_takes_any_length(tmp_path, architecture):
+    judge = random_judge(tmp_path, architecture, chunk_size_feed_forward=2)
+    even, odd = ("no", "yes"), ("no no", "yes")
+    assert [len(ids) for ids in judge._encoder()._tokenize([even, odd])["input_ids"]] == [6, 7]
+    assert_plain_logits(judge, [even])  # transformers itself takes only multiples of the chunk.
+    unchunked = random_judge(tmp_path / "unchunked", architecture)
+    assert replies(judge, [Compare(*odd)]) == replies(unchunked, [Compare(*odd)])
 
 
 def test_an_overlong_text_keeps_its_end(judging):
