@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from ragunc.data.records import Question
 from ragunc.data.splits import split, wording
+from ragunc.engine.backend import Backend
 from ragunc.engine.prompt import Part, Prompt
 from ragunc.engine.requests import Generate, Steps
 from ragunc.engine.scheduler import Engine
@@ -60,16 +62,17 @@ class Density:
             work = {f"background text {number}": _continued(text, half[0].request) for number, text in texts}
             stats["background_embeddings"] = np.stack(list(engine.run("background", work).values()))
         rows: list[dict[str, Any]] = [{"scores": {}, "notes": {}} for _ in subjects]
-        for method in self.methods:
-            distance, failure = attempt(partial(call, method, stats))
-            for row, subject in zip(rows, subjects, strict=True):
-                notes: Notes = row["notes"]
-                if failure:
-                    notes[f"{method.name} could not be fitted, so its score is NaN"] = failure
-                    row["scores"][method.name] = math.nan
-                else:
-                    embedding = embedded[subject.id][0].copy()
-                    row["scores"][method.name] = evaluate(method, partial(distance, embedding), notes)
+        with _on_card_of(engine.backends["model"]):
+            for method in self.methods:
+                distance, failure = attempt(partial(call, method, stats))
+                for row, subject in zip(rows, subjects, strict=True):
+                    notes: Notes = row["notes"]
+                    if failure:
+                        notes[f"{method.name} could not be fitted, so its score is NaN"] = failure
+                        row["scores"][method.name] = math.nan
+                    else:
+                        embedding = embedded[subject.id][0].copy()
+                        row["scores"][method.name] = evaluate(method, partial(distance, embedding), notes)
         costs = [cost.model_dump(exclude_defaults=True) for _, cost in embedded.values()]
         return {"rows": rows, "costs": costs, "warnings": list(self._singular(stats))}
 
@@ -81,6 +84,19 @@ class Density:
                     f"{method.name} fits a covariance of {size} dimensions on {count} texts, so it is singular and "
                     "rounding errors sway the score: set ue.shrinkage=0.1."
                 )
+
+
+def _on_card_of(model: Backend) -> AbstractContextManager[Any]:
+    """lm-polygraph moves its tensors to torch's current GPU, which is the first unless another is chosen."""
+    device = getattr(model, "device", "auto")
+    if not device.startswith("cuda:"):
+        return nullcontext()
+    import torch
+
+    from ragunc.models.devices import pick_device
+
+    # A job whose embeddings are cached may have been given no GPU, and needs none.
+    return torch.cuda.device(pick_device(device)) if torch.cuda.is_available() else nullcontext()
 
 
 def _asking_nothing(compute: Callable[[], Any]) -> Steps[Any]:

@@ -2,6 +2,7 @@ import gzip
 import json
 import math
 import threading
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -87,6 +88,32 @@ def test_the_fit_reads_the_reserved_half_alone(tmp_path):
         assert scored.values["md"][name] == pytest.approx(expected, rel=1e-4, nan_ok=True)
         assert scored.costs[name].lm_calls == (1 if name in scored.reserved else 2)
     assert scored.warnings == []
+
+
+@pytest.mark.parametrize(("device", "cards", "expected"), [("cuda:1", 2, {1}), ("cuda", 2, {0}), ("cuda:1", 0, set())])
+def test_the_arithmetic_runs_on_the_model_s_card(tmp_path, monkeypatch, device, cards, expected):
+    """The GPUs are simulated: a tensor that is sent to one notes which is current, and stays where it is."""
+    import lm_polygraph.estimators  # noqa: F401 (before torch pretends to have GPUs)
+    import torch
+
+    current, used = [0], set()
+
+    @contextmanager
+    def choose(card):
+        current.append(torch.device(card).index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: cards > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: cards)
+    monkeypatch.setattr(torch.cuda, "device", choose)
+    monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: used.add(current[-1]) or tensor)
+    train = [f"training {number}" for number in range(20)]
+    cast = cast_of(train, tmp_path)
+    cast.device = device
+    scored = cast.score(ue("md", "rmd", background_size=8), train)
+    assert all(math.isfinite(scores["q"]) for scores in scored.values.values())
+    assert (used, current) == (expected, [0])
 
 
 def test_the_half_follows_the_seed_not_the_order_and_keeps_duplicates_together(tmp_path):
