@@ -1,8 +1,12 @@
 """HTTP to one OpenAI-compatible server. The openai package retries; here each failure becomes one line, keyless."""
 
+import logging
+import math
 import os
 import re
 from collections.abc import Mapping
+from threading import Lock
+from time import monotonic
 from typing import Any
 
 import openai
@@ -22,6 +26,8 @@ _HINTS = {
 }
 _BUSY = (429, 502, 503)
 _CONNECT_SECONDS = 10.0
+_QUIET_SECONDS = 30.0
+log = logging.getLogger(__name__)
 
 
 class Overlong(Exception):
@@ -44,9 +50,14 @@ class Endpoint:
             raise UserError(f"{config.api_key_env} holds a space or an unusual character: set it to the key alone.")
         assert config.base_url
         timeout = openai.Timeout(config.timeout, connect=min(config.timeout, _CONNECT_SECONDS))
+        self._reported, self._reporting = -math.inf, Lock()
         # Never an empty key, for which the package would look in variables of its own.
         self._client = openai.OpenAI(
-            base_url=config.base_url, api_key=self._secret or "none", timeout=timeout, max_retries=config.retries
+            base_url=config.base_url,
+            api_key=self._secret or "none",
+            timeout=timeout,
+            max_retries=config.retries,
+            on_retry=self._report_retry,
         )
 
     def post(self, path: str, body: Mapping[str, Any]) -> Any:
@@ -72,6 +83,22 @@ class Endpoint:
         if required or status in (None, *_BUSY):
             raise failure
         return []
+
+    def _report_retry(self, retry: openai.RetryEvent) -> None:
+        """Requests that are under way fail together, so one speaks for all. It quotes nothing that the server said."""
+        with self._reporting:
+            if monotonic() - self._reported < _QUIET_SECONDS:
+                return
+            self._reported = monotonic()
+        causes = {"timeout": "did not answer in time", "connection": "is unreachable or dropped the connection"}
+        log.warning(
+            "The server at %s %s: trying again in %.1f s (attempt %d of %d).",
+            self.config.base_url,
+            causes.get(retry.reason, f"answered HTTP {retry.status_code}"),
+            retry.planned_delay,
+            retry.next_attempt,
+            retry.max_attempts,
+        )
 
     def _explained(self, error: Exception, path: str) -> Exception:
         config, key, server = self.config, self.key, f"The server at {self.config.base_url}"

@@ -126,13 +126,25 @@ def test_failures_are_retried_with_longer_pauses_and_retry_after_is_honoured(ser
     assert set(mock.keys) == {f"Bearer {KEY}"}
 
 
-def test_a_silent_server_is_asked_again_and_then_given_up(serve, run, waits):
+def test_retries_are_told_at_most_twice_a_minute_and_without_the_key(serve, run, waits, monkeypatch, caplog):
+    monkeypatch.setattr("ragunc.models.endpoint.monotonic", lambda: sum(waits))
+    busy = [failure(status, f"No room for {KEY}", Retry_After="20") for status in (503, 500, 429, 502)]
+    mock, model = serve([*busy, FINE])
+    assert run(model, WRITE)[0].text == "A"
+    assert caplog.messages == [
+        f"The server at {mock.url} answered HTTP 503: trying again in 20.0 s (attempt 2 of 6).",
+        f"The server at {mock.url} answered HTTP 429: trying again in 20.0 s (attempt 4 of 6).",
+    ]
+
+
+def test_a_silent_server_is_asked_again_and_then_given_up(serve, run, waits, caplog):
     released = Event()
     _, model = serve(lambda _: (released.wait(60), FINE)[1], timeout=0.3, retries=1)
     with pytest.raises(UserError, match=r"did not answer within 0.3 s: raise model.timeout"):
         run(model, WRITE)
     released.set()
     assert waits
+    assert "did not answer in time: trying again" in caplog.text
 
 
 @pytest.mark.parametrize(
