@@ -27,12 +27,14 @@ class Bm25:
         self._config = config
         self.identity = {"kind": config.kind, "version": VERSION, "k1": config.k1, "b": config.b}
 
-    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
-        return [passages.derived("bm25", method=self.identity)]
+    def _folder(self, store: PassageStore) -> IndexFolder:
+        return store.folder.derived("bm25", method=self.identity)
+
+    def is_built(self, store: PassageStore) -> bool:
+        return self._folder(store).is_whole()
 
     def open(self, store: PassageStore) -> "Bm25Index":
-        (folder,) = self.folders(store.folder)
-        return Bm25Index(folder.ensure(lambda draft: self._build(store, draft)))
+        return Bm25Index(self._folder(store).ensure(lambda draft: self._build(store, draft)))
 
     def _build(self, store: PassageStore, draft: Path) -> None:
         import bm25s
@@ -77,7 +79,7 @@ def _warn_if_too_large(store: PassageStore) -> None:
     from ragunc.models.devices import memory_bytes
 
     needed, present = store.size_in_bytes * _MEMORY_PER_BYTE, memory_bytes("cpu")
-    # A SLURM job is killed at its own limit, which is usually far below the node's memory.
+    # Some clusters enforce a job's limit by polling, and then no cgroup shows it.
     if job_mebibytes := _slurm_number("MEM_PER_NODE") or _slurm_number("MEM_PER_CPU") * _slurm_number("CPUS_ON_NODE"):
         present = min(present, job_mebibytes * 2**20)
     if needed > 0.8 * present:

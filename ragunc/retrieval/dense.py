@@ -45,12 +45,15 @@ class Dense:
             **config.model_dump(include={"kind", "metric", "faiss_factory", "faiss_parameters"}),
         }
 
-    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
+    def _folders(self, passages: IndexFolder) -> list[IndexFolder]:
         vectors, config = passages.derived("vectors", **self._encoding), self._config
         # Saved, a flat index would be a second copy of the vectors, and no quicker to load.
         if config.faiss_factory == "Flat":
             return [vectors]
         return [vectors, vectors.derived("faiss", factory=config.faiss_factory, metric=config.metric)]
+
+    def is_built(self, store: PassageStore) -> bool:
+        return all(folder.is_whole() for folder in self._folders(store.folder))
 
     def open(self, store: PassageStore) -> "DenseIndex":
         from ragunc.retrieval.encoder import Encoder
@@ -58,7 +61,7 @@ class Dense:
 
         # A missing faiss or a misspelt setting must show before hours of encoding, not after.
         empty_index(self._dimensions, self._config)
-        folder, *saved = self.folders(store.folder)
+        folder, *saved = self._folders(store.folder)
         vectors = corpus_vectors(folder, store, lambda: Encoder(self._passage_encoder, self._config, self._device))
         encoder = Encoder(self._query_encoder, self._config, self._device)
         return DenseIndex(store, encoder, Neighbours(vectors, saved[0] if saved else None, self._config, self._device))

@@ -13,7 +13,6 @@ from typing import Any
 from ragunc.errors import UserError
 from ragunc.progress import progress
 from ragunc.retrieval.config import QUESTION_WORDS, OpenSearchConfig
-from ragunc.retrieval.folders import IndexFolder
 from ragunc.retrieval.ranking import Candidate
 from ragunc.retrieval.search_server import SearchServer
 from ragunc.retrieval.store import PassageStore
@@ -52,16 +51,18 @@ class OpenSearch:
         settings = config.model_dump(include={"kind", "other_field_weight", "drop_question_words"})
         self.identity = {**settings, "version": VERSION}
 
-    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
-        return [passages.derived("opensearch", version=VERSION)]
+    def is_built(self, store: PassageStore) -> bool:
+        """A login node may not reach a server that jobs do. Any fault is left for the job to meet and to name."""
+        try:
+            return _Rows(SearchServer(self._config.url, patient=False), store).are_published()
+        except UserError:
+            return False
 
     def open(self, store: PassageStore) -> "OpenSearchIndex":
         server = SearchServer(self._config.url)
-        # Never made on disk: it lends its name, and its lock.
-        (folder,) = self.folders(store.folder)
-        rows = _Rows(server, store, alias=folder.path.name.replace("opensearch", "ragunc"))
+        rows = _Rows(server, store)
         if not rows.are_published():
-            with folder.building():
+            with rows.folder.building():
                 if not rows.are_published():
                     rows.publish()
         return OpenSearchIndex(server, rows.alias, self._config)
@@ -91,11 +92,13 @@ class OpenSearchIndex:
 class _Rows:
     """A store's passages on the server."""
 
-    def __init__(self, server: SearchServer, store: PassageStore, alias: str) -> None:
-        self.alias = alias
+    def __init__(self, server: SearchServer, store: PassageStore) -> None:
+        # Never made on disk: it lends its name, and its lock.
+        self.folder = store.folder.derived("opensearch", version=VERSION)
+        self.alias = self.folder.path.name.replace("opensearch", "ragunc")
         self._server = server
         self._store = store
-        self._path = f"/{alias}-rows"
+        self._path = f"/{self.alias}-rows"
         self._mark = {"format_version": VERSION, "passages": len(store)}
 
     def are_published(self) -> bool:

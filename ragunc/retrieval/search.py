@@ -37,8 +37,8 @@ class Method(Protocol):
     @property
     def identity(self) -> dict[str, Any]: ...
 
-    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
-        """Those that `open` needs."""
+    def is_built(self, store: PassageStore) -> bool:
+        """Whether `open` is known to have nothing to build."""
 
     def open(self, store: PassageStore) -> Index: ...
 
@@ -77,7 +77,7 @@ class SearchRetriever:
         """Any question can be searched for."""
 
     def is_prepared(self) -> bool:
-        return all(folder.is_whole() for folder in (self._folder, *self._method.folders(self._folder)))
+        return self._folder.is_whole() and self._method.is_built(self._store)
 
     def prepare(self) -> None:
         self._index()

@@ -1,6 +1,7 @@
 """Calls to an OpenSearch or Elasticsearch server: patient with a busy one, and a failure is one line with no secret."""
 
 import json
+import logging
 import os
 import time
 from collections.abc import Sequence
@@ -12,8 +13,11 @@ from ragunc.errors import UserError
 PAUSES = (1, 2, 4, 8, 16, 32)
 """Seconds between the tries of one call."""
 _TIMEOUT_SECONDS = 120
+_IMPATIENT_SECONDS = 5
+_NOTICED_SECONDS = 8
 _BUSY = (429, 502, 503, 504)
 _DISK_FULL = ("disk usage exceeded", "No space left on device")
+log = logging.getLogger(__name__)
 
 
 class _FailedCall(Exception):
@@ -23,24 +27,25 @@ class _FailedCall(Exception):
 
 
 class SearchServer:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, patient: bool = True) -> None:
+        """Without patience, a call is tried once and briefly."""
         from opensearchpy import Transport
 
         self.url = url
+        self._patient = patient
         self._has_answered = False
         parts = urlsplit(url)
         secure = parts.scheme == "https"
         host = {"host": parts.hostname, "port": parts.port or (443 if secure else 80), "url_prefix": parts.path}
-        self._transport = Transport(
-            [host], use_ssl=secure, http_auth=_credentials(), timeout=_TIMEOUT_SECONDS, max_retries=0
-        )
+        timeout = _TIMEOUT_SECONDS if patient else _IMPATIENT_SECONDS
+        self._transport = Transport([host], use_ssl=secure, http_auth=_credentials(), timeout=timeout, max_retries=0)
 
     def call(self, method: str, path: str, body: Any = None, *, accept: Sequence[int] = ()) -> dict[str, Any]:
         """A list is sent as JSON Lines. `accept` names statuses that are no failure, of the call or of its parts.
 
         Every call must be safe to repeat.
         """
-        pauses = iter(PAUSES)
+        pauses = iter(PAUSES if self._patient else ())
         while True:
             try:
                 return self._try(method, path, body, accept)
@@ -48,6 +53,9 @@ class SearchServer:
                 if not failure.may_pass or (pause := next(pauses, None)) is None:
                     # Without the client's own error, which would put the whole reply into a stored traceback.
                     raise UserError(f"The search server at {self.url} {failure}.") from None
+                # A shorter pause passes unnoticed, and a loaded server asks for many.
+                if pause >= _NOTICED_SECONDS:
+                    log.warning("The search server at %s is busy or away: trying again in %d s.", self.url, pause)
             time.sleep(pause)
 
     def _try(self, method: str, path: str, body: Any, accept: Sequence[int]) -> dict[str, Any]:

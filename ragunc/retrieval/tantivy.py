@@ -27,12 +27,14 @@ class Tantivy:
         settings = config.model_dump(include={"kind", "other_field_weight", "drop_question_words"})
         self.identity = {**settings, "version": VERSION}
 
-    def folders(self, passages: IndexFolder) -> list[IndexFolder]:
-        return [passages.derived("tantivy", version=VERSION)]
+    def _folder(self, store: PassageStore) -> IndexFolder:
+        return store.folder.derived("tantivy", version=VERSION)
+
+    def is_built(self, store: PassageStore) -> bool:
+        return self._folder(store).is_whole()
 
     def open(self, store: PassageStore) -> "TantivyIndex":
-        (folder,) = self.folders(store.folder)
-        return TantivyIndex(folder.ensure(lambda draft: _build(store, draft)), self._config)
+        return TantivyIndex(self._folder(store).ensure(lambda draft: _build(store, draft)), self._config)
 
 
 class TantivyIndex:

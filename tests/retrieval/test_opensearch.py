@@ -160,6 +160,23 @@ def test_an_interrupted_index_is_invisible_and_resumes(bench, server, bulks):
     assert first_rows(bulks) == [0, 10, 20, 30, 20, 30, 40]
 
 
+def test_only_a_whole_published_index_counts_as_prepared(bench, server, bulks):
+    retriever = bench.open("opensearch", NUMBERED, url=server.url)
+    bulks.side_effect = [None, KeyboardInterrupt]
+    with pytest.raises(KeyboardInterrupt):
+        retriever.prepare()
+    assert not retriever.is_prepared()
+    bulks.side_effect = None
+    retriever.prepare()
+    assert retriever.is_prepared()
+    (index,) = indexes(server)
+    server.call("DELETE", f"/{index}/_doc/7?refresh=true")
+    assert not retriever.is_prepared()
+    server.call("DELETE", f"/{index}")
+    assert not retriever.is_prepared()
+    assert not indexes(server)
+
+
 def test_jobs_with_one_cache_send_the_passages_once(bench, server, bulks):
     path = bench.write(NUMBERED)
     jobs = [bench.open("opensearch", path, url=server.url, other_field_weight=weight) for weight in (0, 0.3, 0.5, 1)]

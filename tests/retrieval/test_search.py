@@ -109,6 +109,17 @@ print(sorted({"torch", "transformers", "faiss", "bm25s"} & set(sys.modules)))
     assert not bench.built("*")
 
 
+@pytest.mark.parametrize(("preset", "kind"), [("bm25", "bm25"), ("tantivy", "tantivy"), ("minilm", "vectors")])
+def test_prepared_means_that_every_folder_is_there(bench, preset, kind):
+    retriever = bench.open(preset, CORPUS)
+    assert not retriever.is_prepared()
+    assert not bench.built("*")
+    retriever.prepare()
+    assert retriever.is_prepared()
+    shutil.rmtree(*bench.built(kind))
+    assert not retriever.is_prepared()
+
+
 def test_text_and_indexes_are_stored_once(bench):
     for preset, options in [("bm25", {}), ("tantivy", {}), ("tantivy", {"other_field_weight": 0.5}), ("bm25", {})]:
         bench.open(preset, CORPUS, **options).prepare()

@@ -126,6 +126,26 @@ def test_a_busy_or_restarting_server_is_asked_again(scripted):
     assert server.call("GET", "/_msearch") == {"responses": [WHOLE, WHOLE]}
 
 
+def test_long_pauses_are_told(scripted, monkeypatch, caplog):
+    monkeypatch.setattr(search_server, "PAUSES", (1, 8))
+    monkeypatch.setattr(search_server.time, "sleep", lambda _: None)
+    scripted.replies = [(503, f"<p>No answer for {HEADER}"), (503, {}), (200, {})]
+    SearchServer(scripted.url).call("GET", "/")
+    told = [record.message for record in caplog.records if record.name.startswith("ragunc")]
+    assert told == [f"The search server at {scripted.url} is busy or away: trying again in 8 s."]
+
+
+@pytest.mark.parametrize("reply", [(503, {}), (401, {}), (None, None), (200, "<p>Welcome")])
+def test_a_server_that_gives_no_answer_is_asked_once_and_counts_as_unprepared(bench, scripted, reply):
+    corpus = bench.write([("", "blood")])
+    retriever, scripted.replies = bench.open("opensearch", corpus, url=scripted.url), [reply]
+    assert not retriever.is_prepared()
+    assert not scripted.asked and not bench.built("*")
+    bench.open("tantivy", corpus).prepare()
+    assert not retriever.is_prepared()
+    assert len(scripted.asked) == 1
+
+
 @pytest.mark.parametrize("flaw", [{"timed_out": True}, {"terminated_early": True}, {"_shards": {"failed": 1}}])
 def test_a_partial_search_is_never_a_result(scripted, flaw):
     scripted.replies = [(200, {"responses": [WHOLE, WHOLE | flaw]})]
