@@ -8,6 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from ragunc.data.downloads import FetchError, WebFiles
+from ragunc.data.readers.superscripts import MARK, unmarked
 from ragunc.data.records import Passage
 
 # A shorter paragraph is a subheading or a lead-in, and means little without what follows it.
@@ -71,4 +72,6 @@ def _text(element: ElementTree.Element | None) -> str:
     for inner in element.iter():
         if inner.tag in _SET_APART:
             inner.text, inner.tail = f" {inner.text or ''}", f" {inner.tail or ''}"
-    return " ".join("".join(element.itertext()).split())
+        elif inner.tag == "sup":
+            inner.text, inner.tail = MARK + (inner.text or ""), MARK + (inner.tail or "")
+    return " ".join(unmarked("".join(element.itertext())).split())
