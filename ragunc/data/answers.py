@@ -51,7 +51,7 @@ def read_answers(path: str | Path) -> dict[str, str]:
     for row in rows.values():
         if not row.has(candidates[0]):
             raise row.error(f'no {candidates[0]}: write "" for a question that got no answer')
-    return {id_: row.text(candidates[0]) for id_, row in rows.items()}
+    return {id_: row.unrounded(candidates[0]) for id_, row in rows.items()}
 
 
 def read_scores(path: str | Path, passed_over: list[str] | None = None) -> dict[str, dict[str, float]]:
@@ -89,7 +89,7 @@ def read_sheet(path: Path) -> Iterator[GradedRow]:
 
 
 def _grade(row: Row) -> float | None:
-    if not (cell := unicodedata.normalize("NFKC", row.text(name := row.first(_GRADE_NAMES))).lower()):
+    if not (cell := unicodedata.normalize("NFKC", row.stored(name := row.first(_GRADE_NAMES))).lower()):
         return None
     if cell in _VERDICTS:
         return _VERDICTS[cell]
@@ -103,7 +103,7 @@ def _grade(row: Row) -> float | None:
 def _numbers(rows: dict[str, Row], name: str) -> dict[str, float] | None:
     if any(isinstance(row.fields.get(name), list | dict) for row in rows.values()):
         return None
-    cells = {id_: row.text(name).lower().replace("\N{MINUS SIGN}", "-") for id_, row in rows.items()}
+    cells = {id_: row.stored(name).lower().replace("\N{MINUS SIGN}", "-") for id_, row in rows.items()}
     filled = {id_: cell for id_, cell in cells.items() if cell not in _MISSING}
     if all(rows[id_].delimiter == ";" and "." not in cell for id_, cell in filled.items()):
         filled = {id_: cell.replace(",", ".") for id_, cell in filled.items()}
@@ -129,9 +129,9 @@ def _by_id(path: Path, wanted: Wanted) -> dict[str, Row]:
             row.check()
             if not (name := row.first(ID_NAMES)):
                 raise row.error(f"no id among {row.listing()}: add a column named id, with the questions' ids")
-            if not (id_ := row.text(name)):
+            if not (id_ := row.identifier(name)):
                 raise row.error("the id is empty: fill it in, or remove the row")
-            if name == "id" and (other := row.first(("question_id", "qid"))) and row.text(other) != id_:
+            if name == "id" and (other := row.first(("question_id", "qid"))) and row.identifier(other) != id_:
                 raise row.error(f"id and {other} differ: keep the one that has the questions' ids")
             if id_ in rows:
                 raise row.error(f"the id {shown(id_)} is also at {rows[id_].where}: keep one row per question")

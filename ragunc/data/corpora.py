@@ -8,7 +8,8 @@ from typing import Any
 from ragunc.data.catalogue import CORPORA, DEMO
 from ragunc.data.config import CorpusConfig, PassageFormat
 from ragunc.data.readers.locate import FileSet
-from ragunc.data.readers.passages import READER_VERSION, passage_files, stream_passages
+from ragunc.data.readers.passages import passage_files, stream_passages
+from ragunc.data.readers.versions import passages_version
 from ragunc.data.records import Passage
 from ragunc.files import digest, read_versioned, write_json
 
@@ -22,7 +23,7 @@ class Corpus:
     def identity(self) -> dict[str, Any]:
         """Everything that can change the passages, and no path."""
         return {
-            "reader_version": READER_VERSION,
+            "reader_version": passages_version(self._files, self._config),
             "files": digest(self._files.digests(self._cache_dir)),
             **self._config.model_dump(mode="json", include=set(PassageFormat.model_fields), exclude_defaults=True),
         }

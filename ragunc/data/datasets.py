@@ -8,7 +8,8 @@ from typing import Any
 from ragunc.data.catalogue import DEMO, QUESTION_SETS, QuestionSet
 from ragunc.data.config import DatasetConfig, Kind, QuestionFormat
 from ragunc.data.readers.locate import FileSet
-from ragunc.data.readers.questions import READER_VERSION, load_questions, question_files
+from ragunc.data.readers.questions import load_questions, question_files
+from ragunc.data.readers.versions import questions_version
 from ragunc.data.records import Question
 from ragunc.data.splits import Splits, limited, split, wording
 from ragunc.errors import UserError
@@ -57,9 +58,10 @@ class Dataset:
 
     def identity(self, with_train: bool) -> dict[str, Any]:
         """Everything that can change the questions, and no path."""
+        read = [self._test_files, *([self._train_files] if with_train and self._train_files else [])]
         identity = {
             "name": self.name,
-            "reader_version": READER_VERSION,
+            "reader_version": max(questions_version(files, self._config) for files in read),
             "files": self._test_files.digests(self._cache_dir),
             "seed": self._config.seed,
             **self._config.model_dump(mode="json", include=set(QuestionFormat.model_fields), exclude_defaults=True),

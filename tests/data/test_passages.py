@@ -10,6 +10,7 @@ from ragunc.data.config import CorpusConfig
 from ragunc.data.corpora import open_corpus
 from ragunc.data.readers import read_passages
 from ragunc.data.records import Passage
+from ragunc.data.statpearls import article_passages
 from ragunc.errors import UserError
 
 
@@ -115,3 +116,38 @@ def test_a_word_file_reads_as_with_its_changes_accepted(tmp_path):
     document.element.body.insert(0, docx.oxml.parse_xml(content.format(docx.oxml.ns.nsdecls("w"))))
     document.save(tmp_path / "dose.docx")
     assert [passage.text for passage in read_passages(tmp_path)] == ["Take\t5"]
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        (["10", "3", " cells"], "10^3 cells"),
+        (["10", "-", "", "12"], "10^-12"),
+        (["2", "n"], "2^n"),
+        (["the 21", "st", " of 5 m", "2"], "the 21st of 5 m2"),
+    ],
+)
+def test_an_exponent_does_not_join_its_base(tmp_path, runs, expected):
+    """Every second run is raised."""
+    (tmp_path / "a.html").write_text("".join(f"<sup>{run}</sup>" if n % 2 else run for n, run in enumerate(runs)))
+    word = docx.Document()
+    paragraph = word.add_paragraph()
+    for n, run in enumerate(runs):
+        paragraph.add_run(run).font.superscript = bool(n % 2)
+    word.save(tmp_path / "b.docx")
+    nxml = f"<book><sec><p>{(tmp_path / 'a.html').read_text()}</p></sec></book>".encode()
+    assert [passage.text for passage in (*read_passages(tmp_path), *article_passages("c", nxml))] == [expected] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "warning"),
+    [
+        ("a.csv", "text\nBody", {"sheet": "Notes"}, r"corpus\.sheet has no effect on a\.csv"),
+        ("a.txt", "Body", {"columns": {"text": "body"}}, r"corpus\.columns has no effect on a\.txt"),
+        ("a.csv", "title,text\nT,Body\nU,", {}, r"1 of 2 passages .*row 3.* a title and no text"),
+    ],
+)
+def test_warnings(tmp_path, name, content, options, warning):
+    (tmp_path / name).write_text(content)
+    with pytest.warns(UserWarning, match=warning):
+        assert list(read_passages(tmp_path / name, **options))[0].text == "Body"  # noqa: RUF015 - warns at the end

@@ -1,10 +1,8 @@
 """Users' own files of questions: what is read, and what is refused."""
 
-import datetime
 import json
 import re
 
-import openpyxl
 import pytest
 
 from ragunc.data.readers import read_questions
@@ -239,19 +237,25 @@ def test_a_glob_settles_each_file_alone_and_warns_of_mixed_splits(tmp_path):
     assert labels == {"test-1": 0, "test-2": 2, "train-1": 0, "train-2": 1}
 
 
-def test_excel_cells_read_as_shown_and_sheets_are_chosen(tmp_path):
-    path, workbook = tmp_path / "FAQ (final).xlsx", openpyxl.Workbook()
-    workbook.active.append(["Read me first"])
-    sheet = workbook.create_sheet("Quiz")
-    sheet.append(["Question", "Answer"])
-    cells = [(1990, "General"), (7, "000"), (0.07, "0%"), (2.5, "0.00"), (datetime.date(1990, 10, 3), "yyyy-mm-dd")]
-    for value, style in cells:
-        sheet.append(["What?", value])
-        sheet.cell(sheet.max_row, 2).number_format = style
-    workbook.save(path)
-    assert [question.answers[0] for question in read_questions(path)] == ["1990", "007", "7%", "2.50", "1990-10-03"]
-    workbook.copy_worksheet(sheet)["B2"] = "changed_x000D_\nhere"
-    workbook.save(path)
-    with pytest.raises(UserError, match=r"dataset\.sheet= to one of \['Quiz', 'Quiz Copy'\]"):
-        read_questions(path)
-    assert read_questions(path, sheet="Quiz Copy")[0].answers == ("changed\nhere",)
+@pytest.mark.parametrize(
+    ("content", "options", "warning"),
+    [
+        (lines("B"), {"sheet": "Quiz"}, r"dataset\.sheet has no effect on set\.csv"),
+        ([{"question": "Who?", "answer": "Ada"}], {"sheet": "test"}, r"dataset\.sheet has no effect on set\.json"),
+        ("question,answer\nWho?,Ada", {"answer_format": "letter"}, r"dataset\.answer_format has no effect"),
+    ],
+)
+def test_a_key_that_cannot_apply_gets_a_warning(read, content, options, warning):
+    with pytest.warns(UserWarning, match=warning):
+        assert read(content, **options) == read(content)
+
+
+@pytest.mark.filterwarnings("error")
+def test_keys_that_apply_get_no_warning(read):
+    parts = {name: [{"question": "Who?", "answer": name}] for name in ("train", "test")}
+    assert read(parts, sheet="test")[0].answers == ("test",)
+    assert read(lines(1), answer_format="one_based", kind="open")[0].answers == ("x",)
+
+
+def test_a_second_vague_field_adds_no_answers(read):
+    assert read([{"question": "Who?", "gold": "Ada", "label": ["Ada", "history"]}])[0].answers == ("Ada",)

@@ -32,12 +32,15 @@ class Answer:
     is_integer: bool = False
     named_index: bool = False
     """Whether its column's name says that it is an index."""
+    stored: str | None = None
+    """The value behind it, in a spreadsheet."""
 
     @cached_property
     def readings(self) -> dict[AnswerFormat, list[int]]:
         """The options that it names under each format that fits."""
-        found: dict[AnswerFormat, list[int]] = {"letter": self._by_key(), "text": self._by_text(self.text)}
-        if (index := _INDEX.fullmatch(self.text)) and not self.options.keys[0].isdecimal():
+        found: dict[AnswerFormat, list[int]] = {"letter": self._by_key(), "text": self._by_text_or_value()}
+        index = _INDEX.fullmatch(self.text) if _INDEX.fullmatch(self.stored or self.text) else None
+        if index and not self.options.keys[0].isdecimal():
             for base, name in enumerate(_INDEXES):
                 found[name] = [n for n in range(len(self.options.texts)) if n + base == int(index[1])]
         return {name: labels for name, labels in found.items() if labels}
@@ -66,6 +69,12 @@ class Answer:
         if match := _KEY_AND_TEXT.fullmatch(self.text):
             return [n for n in self._by_text(match[2]) if keys[n] == match[1].upper()]
         return []
+
+    def _by_text_or_value(self) -> list[int]:
+        """Both options, where a spreadsheet's cell looks like one and holds the other."""
+        by_text = self._by_text(self.text)
+        by_value = [n for n, value in enumerate(self.options.stored) if value == (self.stored or self.text)]
+        return [n for n in by_text if n in by_value] or by_text + by_value
 
     def _by_text(self, text: str) -> list[int]:
         texts = self.options.texts

@@ -10,6 +10,7 @@ from typing import Any
 from ragunc.data.readers.decoding import open_bytes, open_text
 from ragunc.data.readers.locate import suffix
 from ragunc.data.readers.rows import MAX_RECORD_CHARACTERS, TOO_LONG
+from ragunc.data.readers.superscripts import MARK, joined_runs, unmarked
 from ragunc.errors import UserError
 
 _HTML_BLOCKS = (
@@ -52,8 +53,11 @@ def _html(path: Path) -> tuple[str, str]:
     content = _bytes(path)
     declares_encoding = re.search(rb"<meta[^>]+charset", content[:2048], re.IGNORECASE)
     page = BeautifulSoup(content if declares_encoding else _plain(path)[1], "html.parser")
+    for element in page("sup"):
+        element.insert_before(MARK)
+        element.insert_after(MARK)
     heading = page.title or page.h1
-    title = " ".join(heading.get_text().split()) if heading else ""
+    title = " ".join(unmarked(heading.get_text()).split()) if heading else ""
     for unseen in page(["title", "script", "style", "template", "noscript", "nav"]):
         unseen.extract()
     # Line breaks in the source mean nothing, so the ones that tags stand for are marked before spaces are folded.
@@ -61,7 +65,7 @@ def _html(path: Path) -> tuple[str, str]:
         for element in page(list(tags)):
             element.insert_before(mark)
             element.insert_after(mark if tags is _HTML_BLOCKS else " ")
-    lines = (" ".join(line.split()) for line in page.get_text().split("\0"))
+    lines = (" ".join(line.split()) for line in unmarked(page.get_text()).split("\0"))
     return title, re.sub(r"\n{3,}", "\n\n", "\n".join(lines))
 
 
@@ -86,12 +90,15 @@ def _word(path: Path) -> tuple[str, str]:
             elif child.tag not in map(qn, ("w:del", "w:moveFrom")):
                 yield from within(child, *tags)
 
+    def is_raised(run: Any) -> bool:
+        return run.rPr is not None and bool(run.rPr.superscript)
+
     def blocks(container: Any) -> Iterator[str]:
         for block in within(container, "w:p", "w:tbl"):
             if block.tag == qn("w:tbl"):
                 rows = (within(row, "w:tc") for row in within(block, "w:tr"))
                 yield "\n".join(" | ".join(" ".join(blocks(cell)) for cell in cells) for cells in rows)
-            elif (text := "".join(run.text for run in within(block, "w:r"))).strip():
+            elif (text := joined_runs((run.text, is_raised(run)) for run in within(block, "w:r"))).strip():
                 yield text
 
     return "", "\n\n".join(blocks(docx.Document(io.BytesIO(_bytes(path))).element.body))

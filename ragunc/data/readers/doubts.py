@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ragunc.data.readers.question_fields import Fields, answer_texts
-from ragunc.data.readers.rows import Row, shown
+from ragunc.data.config import QuestionColumns
+from ragunc.data.readers.question_fields import Fields, answer_texts, fields_of
+from ragunc.data.readers.rows import Cell, Row, shown
 from ragunc.data.records import LETTERS, Question
 from ragunc.errors import UserError, some
 
@@ -71,6 +72,22 @@ def key_warnings(read: Sequence[tuple[Row, Question]]) -> Iterator[str]:
         yield (
             f"{len(rows):,} of {len(read):,} answers (the first at {rows[0].where}) are written as 1990.0, which the "
             "answer 1990 does not match: write whole numbers without a point."
+        )
+
+
+def rounding_warnings(read: Sequence[tuple[Row, Question]], columns: QuestionColumns) -> Iterator[str]:
+    rounded = []
+    for row, _ in read:
+        if row.headerless or any(isinstance(cell, Cell) and cell.rounded for cell in row.fields.values()):
+            fields = fields_of(row, columns)
+            values = [row.get(name) for name in (*fields.options, *fields.answers, *fields.aliases)]
+            cells = (cell for value in values for cell in (value if isinstance(value, list) else [value]))
+            rounded += [(row, cell) for cell in cells if isinstance(cell, Cell) and cell.rounded]
+    if rounded:
+        row, cell = rounded[0]
+        yield (
+            f"Options or answers are read as their cells' format rounds them ({len(rounded):,}; at {row.where}, "
+            f"{cell.stored} is {cell}): if the hidden digits matter, show them."
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ragunc.data.readers.literals import unpacked
-from ragunc.data.readers.rows import Row, shown
+from ragunc.data.readers.rows import Cell, Row, shown
 from ragunc.data.records import Passage
 
 GOLD_ID_NAMES = ("gold_passage_ids", "gold_ids", "gold_passage_id", "gold_id", "pmid")
@@ -28,6 +28,8 @@ def _ids(row: Row, column: str | None) -> tuple[str, ...]:
     if not column:
         return ()
     value = unpacked(row.get(column))
+    if isinstance(value, Cell):
+        return (row.identifier(column),)
     if not isinstance(value, list):
         value = row.as_text(value, column).replace(";", "|").replace(",", "|").split("|")
     return tuple(dict.fromkeys(filter(None, (row.as_text(item, column) for item in value))))

@@ -23,8 +23,8 @@ _READINGS = {
 
 def one_part(rows: list[Row], mirage_part: str | None) -> list[Row]:
     """MIRAGE's sets are one benchmark. Other groups, such as "train" and "test", must be chosen between."""
-    parts = list(dict.fromkeys(row.part for row in rows))
-    if set(parts) <= _MIRAGE_PARTS:
+    parts = list(dict.fromkeys(row.part for row in rows if row.typed))
+    if parts and set(parts) <= _MIRAGE_PARTS:
         return [row for row in rows if mirage_part in (None, row.part)]
     if len(parts) > 1:
         raise UserError(f"{rows[0].file} has several parts: set dataset.sheet= to one of {parts[:10]}.")
@@ -56,9 +56,10 @@ def with_header(rows: list[Row]) -> list[Row]:
             f"{rows[0].where}: no question and answer columns among {rows[0].listing()}: name them, "
             "or number them if there is no header, with dataset.columns.question= and dataset.columns.answer=."
         )
+    unstripped = (list(row.fields.values())[: len(cells)] for row, cells in zip(rows, table, strict=True))
     return [
         replace(row, fields={"question": cells[0], "options": cells[1:-1], "answer": (cells[1:] or [""])[-1]})
-        for row, cells in zip(rows, table, strict=True)
+        for row, cells in zip(rows, unstripped, strict=True)
     ]
 
 
@@ -112,6 +113,7 @@ def described(row: Row, fields: Fields, own_ids: bool, answer_formats: Sequence[
     """How a file was understood, by its first row."""
     container = [f"{suffix(row.file) or 'a'} file"]
     container += [f"separated by {row.delimiter!r}"] if row.delimiter else []
+    container += [f"in its {'part' if row.typed else 'sheet'} {row.part!r}"] if row.part else []
     container += ["with no header"] if row.headerless else []
     read_as = " or ".join(_READINGS[name] for name in answer_formats)
     roles = {

@@ -20,6 +20,8 @@ class Options:
     """What the file calls each option, in capitals: its letter, unless an object gives other keys."""
     columns: tuple[str, ...] = ()
     """The names of their columns, if each has one, since an answer can be "Option 2"."""
+    stored: tuple[str, ...] = ()
+    """The values behind them in a spreadsheet, where the answer 5 can be the option $5.00."""
 
 
 def option_columns(row: Row) -> tuple[str, ...]:
@@ -71,7 +73,16 @@ def read_options(row: Row, columns: tuple[str, ...]) -> Options | None:
             raise row.error(f"the options are lettered {', '.join(letters)}: put them in order")
         texts = [match[2] for match in prefixed]
     named = len(columns) > 1 and not any(map(str.isdecimal, columns))
-    return Options(tuple(texts), tuple((keys or LETTERS)[: len(texts)]), columns[: len(texts)] if named else ())
+    stored = tuple(getattr(value, "stored", None) or text for value, text in zip(values, texts, strict=False))
+    _refuse_look_alikes(row, texts, stored)
+    return Options(tuple(texts), tuple((keys or LETTERS)[: len(texts)]), columns[: len(texts)] if named else (), stored)
+
+
+def _refuse_look_alikes(row: Row, texts: list[str], stored: tuple[str, ...]) -> None:
+    values: dict[str, str] = {}
+    for text, value in zip(texts, stored, strict=True):
+        if (other := values.setdefault(text, value)) != value:
+            raise row.error(f"the options {other} and {value} both show as {text}: give them a format that shows more")
 
 
 def _listed(row: Row, name: str) -> tuple[list[str] | None, list[Any]]:

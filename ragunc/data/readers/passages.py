@@ -11,13 +11,10 @@ from pathlib import Path
 from ragunc.data.config import PassageColumns, PassageFormat
 from ragunc.data.readers.documents import DOCUMENT_SUFFIXES, read_document
 from ragunc.data.readers.formats import DATA_SUFFIXES, read_rows
-from ragunc.data.readers.locate import FileSet, locate, suffix
-from ragunc.data.readers.rows import Row, RowError, Wanted, field_name, shown, skipped_warning
+from ragunc.data.readers.locate import FileSet, listed, locate, suffix
+from ragunc.data.readers.rows import Row, RowError, Wanted, field_name, shown, skipped_warning, unused_sheet_warning
 from ragunc.data.records import Passage
 from ragunc.errors import UserError
-
-READER_VERSION = 1
-"""Raised whenever the same files would give other passages."""
 
 _ID_NAMES = ("id", "_id", "passage_id", "doc_id", "docid", "document_id", "pid")
 _TITLE_NAMES = ("title", "heading")
@@ -55,7 +52,10 @@ def passage_files(path: Path) -> FileSet:
 def stream_passages(files: FileSet, form: PassageFormat, left_out: list[str]) -> Iterator[Passage]:
     """Adds a warning to `left_out` for whatever it passes over."""
     hashes, next_check = array("q"), 1024
-    for _, passage in _located(files, form, left_out):
+    textless, first_textless = 0, ""
+    for where, passage in _located(files, form, left_out):
+        if not passage.text:
+            textless, first_textless = textless + 1, first_textless or where
         hashes.append(hash(passage.id))
         if len(hashes) == next_check:
             _refuse_duplicates(hashes, files, form)
@@ -65,6 +65,11 @@ def stream_passages(files: FileSet, form: PassageFormat, left_out: list[str]) ->
         reason = left_out[0] if left_out else "Give a file with a row for each, or a folder of documents."
         raise UserError(f"{files.paths[0] if len(files.paths) == 1 else files.root} has no passages. {reason}")
     _refuse_duplicates(hashes, files, form)
+    if textless:
+        left_out.append(
+            f"{textless:,} of {len(hashes):,} passages (the first at {first_textless}) have a title and no text: "
+            "check that none was lost."
+        )
 
 
 def _refuse_duplicates(hashes: "array[int]", files: FileSet, form: PassageFormat) -> None:
@@ -89,18 +94,20 @@ def _located(files: FileSet, form: PassageFormat, left_out: list[str]) -> Iterat
     among_documents = len(files.paths) > 1 and any(suffix(path) in DOCUMENT_SUFFIXES for path in files.paths)
     examples: list[str] = []
     skipped = 0
+    parts: set[str | None] = set()
     for path in files.paths:
         try:
             if suffix(path) in DOCUMENT_SUFFIXES:
                 yield str(path), Passage(files.name(path), *read_document(path))
                 continue
-            rows = _rows(path, form)
+            rows = _rows(path, form, left_out)
         except UserError as error:
             if not among_documents:
                 raise
             left_out.append(f"Not read: {error}")
             continue
         for number, row in enumerate(rows, 1):
+            parts.add(row.part)
             try:
                 passage = _passage(row, form.columns)
             except RowError as error:
@@ -113,11 +120,21 @@ def _located(files: FileSet, form: PassageFormat, left_out: list[str]) -> Iterat
                 yield row.where, passage if passage.id else replace(passage, id=files.made_id(path, number))
     if skipped:
         left_out.append(skipped_warning(examples, skipped))
+    left_out += _unused_keys(files, form, parts)
 
 
-def _rows(path: Path, form: PassageFormat) -> Iterator[Row]:
+def _unused_keys(files: FileSet, form: PassageFormat, parts: set[str | None]) -> Iterator[str]:
+    """`parts` are those of the rows that were read."""
+    names = listed([files.name(path) for path in files.paths], 3)
+    if form.sheet is not None and form.sheet not in parts:
+        yield unused_sheet_warning("corpus.sheet", names)
+    if form.columns != PassageColumns() and not parts:
+        yield f"corpus.columns has no effect on {names}, where no table was read: remove it."
+
+
+def _rows(path: Path, form: PassageFormat, notes: list[str]) -> Iterator[Row]:
     """Refuses at once a file that is not one of passages."""
-    wanted = Wanted(lambda names: _is_passage_record(names, form.columns), form.sheet, "corpus.sheet", value="text")
+    wanted = Wanted(lambda names: _is_passage_record(names, form.columns), form.sheet, "corpus.sheet", "text", notes)
     rows = read_rows(path, wanted)
     top = list(islice(rows, 100))
     if top and top[0].headerless and form.columns == PassageColumns() and (header := _likely_header(top)):
@@ -194,4 +211,4 @@ def _passage(row: Row, columns: PassageColumns) -> Passage:
         raise row.error("the passage is empty: fill it in")
     if text_field == "contents" and not title and (titled := _FLASHRAG_TITLE.fullmatch(text)):
         title, text = titled.groups()
-    return Passage(row.text(field_name(columns.id) if columns.id else row.first(_ID_NAMES)), title, text)
+    return Passage(row.identifier(field_name(columns.id) if columns.id else row.first(_ID_NAMES)), title, text)

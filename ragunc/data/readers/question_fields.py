@@ -8,7 +8,7 @@ from ragunc.data.config import QuestionColumns
 from ragunc.data.readers.evidence import GOLD_ID_NAMES
 from ragunc.data.readers.literals import unpacked
 from ragunc.data.readers.options import option_columns
-from ragunc.data.readers.rows import ID_NAMES, Row, field_name, shown
+from ragunc.data.readers.rows import ID_NAMES, Cell, Row, field_name, shown
 from ragunc.errors import UserError
 
 INDEX_NAMES = ("answer_idx", "answer_index", "correct_index", "cop")
@@ -22,7 +22,7 @@ _ANSWER_NAMES = (
     "final_decision", "answer", *_LIST_NAMES,
 )  # fmt: skip
 # These have other meanings too, so they count only where none of the above is there.
-_FALLBACK_ANSWER_NAMES = (
+FALLBACK_ANSWER_NAMES = (
     "answers_objects", "answer_objects", "metadata.answer", "metadata.answers", "answer_text", "correct", "gold",
     "label", "target", "key", "solution",
 )  # fmt: skip
@@ -55,7 +55,7 @@ def is_question_record(names: Collection[str], columns: QuestionColumns) -> bool
         stated = field_name(columns.question)
         if not stated.isdecimal():
             return stated in names or stated.split(".")[0] in names
-    answered = any(name in names for name in (*_ANSWER_NAMES, *_FALLBACK_ANSWER_NAMES, "a", "answer_1", "answer1"))
+    answered = any(name in names for name in (*_ANSWER_NAMES, *FALLBACK_ANSWER_NAMES, "a", "answer_1", "answer1"))
     answered = answered or (columns.answer is not None and field_name(columns.answer) in names)
     return answered and any(name in names for name in (*_QUESTION_NAMES, *_FALLBACK_QUESTION_NAMES, *ID_NAMES))
 
@@ -80,7 +80,7 @@ def fields_of(row: Row, columns: QuestionColumns) -> Fields:
     def present(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(name for name in names if row.has(name) and name not in options)
 
-    usual = present(_ANSWER_NAMES) or present((*_FALLBACK_ANSWER_NAMES, *(() if options else ("a",))))
+    usual = present(_ANSWER_NAMES) or present((*FALLBACK_ANSWER_NAMES, *(() if options else ("a",))))
     answers = (field_name(columns.answer),) if columns.answer else usual
     numbered = tuple(filter(_NUMBERED_ANSWER.fullmatch, row.fields))
     # answer_1, answer_2 and so on are options beside a field that picks one, and otherwise all accepted.
@@ -94,6 +94,8 @@ def fields_of(row: Row, columns: QuestionColumns) -> Fields:
 def answer_texts(row: Row, name: str) -> tuple[str, ...]:
     """Every answer in a field: one text, a list, or the objects of SQuAD, TriviaQA and IRCoT."""
     value = row.get(name)
+    if isinstance(value, Cell):
+        return (row.text(name),)
     plural = name in _LIST_NAMES or name.endswith(("_objects", "aliases"))
     # An answer such as [1, 2] stays text, unless the column's name or the quotes inside say that it is a list.
     if isinstance(value, str) and not row.bare and (plural or (not row.typed and ("'" in value or '"' in value))):

@@ -14,13 +14,17 @@ from ragunc.data.readers.evidence import read_gold
 from ragunc.data.readers.formats import DATA_SUFFIXES, read_rows
 from ragunc.data.readers.locate import FileSet, listed, locate
 from ragunc.data.readers.options import Options, read_options
-from ragunc.data.readers.question_fields import INDEX_NAMES, answer_texts, check_stated, fields_of, is_question_record
-from ragunc.data.readers.rows import Row, RowError, Wanted, shown, skipped_warning
+from ragunc.data.readers.question_fields import (
+    FALLBACK_ANSWER_NAMES,
+    INDEX_NAMES,
+    answer_texts,
+    check_stated,
+    fields_of,
+    is_question_record,
+)
+from ragunc.data.readers.rows import Cell, Row, RowError, Wanted, shown, skipped_warning, unused_sheet_warning
 from ragunc.data.records import Question
 from ragunc.errors import UserError
-
-READER_VERSION = 1
-"""Raised whenever the same files would give other questions."""
 
 _PUBMEDQA_OPTIONS = Options(("yes", "no", "maybe"), ("A", "B", "C"))
 
@@ -64,8 +68,13 @@ def load_questions(
 ) -> tuple[list[Question], list[str]]:
     """The questions, and any warnings. `recognised` receives a description of each layout that was met."""
     reader = _Reader(form or QuestionFormat())
+    form, notes = reader.form, list(files.warnings)
+    wanted = Wanted(lambda names: is_question_record(names, form.columns), form.sheet, "dataset.sheet", notes=notes)
+    parts: set[str | None] = set()
     for path in files.paths:
-        rows = _rows(path, reader.form, mirage_part)
+        rows = list(read_rows(path, wanted))
+        parts |= {row.part for row in rows}
+        rows = _question_rows(path, rows, form, mirage_part)
         if files.companions:
             rows = layouts.judged(rows, files.companions[0])
         reader.add_file(rows, [files.made_id(path, number) for number in range(1, len(rows) + 1)])
@@ -74,12 +83,17 @@ def load_questions(
     skipped = [skipped_warning(reader.skipped, len(reader.skipped))] if reader.skipped else []
     if not reader.questions:
         raise UserError(skipped[0] + " No question is left." if skipped else f"{files.paths[0]} has no questions.")
-    return reader.finish(), [*files.warnings, *skipped, *doubts.key_warnings(list(reader.questions.values()))]
+    questions, read = reader.finish(), list(reader.questions.values())
+    names = listed([files.name(path) for path in files.paths], 3)
+    if form.sheet is not None and form.sheet not in parts:
+        notes.append(unused_sheet_warning("dataset.sheet", names))
+    if form.answer_format and not any(question.options for _, question in read):
+        notes.append(f"dataset.answer_format has no effect on {names}, where no question has options: remove it.")
+    return questions, [*notes, *skipped, *doubts.key_warnings(read), *doubts.rounding_warnings(read, form.columns)]
 
 
-def _rows(path: Path, form: QuestionFormat, mirage_part: str | None) -> list[Row]:
-    wanted = Wanted(lambda names: is_question_record(names, form.columns), form.sheet, "dataset.sheet")
-    rows = list(layouts.flattened(layouts.one_part(list(read_rows(path, wanted)), mirage_part)))
+def _question_rows(path: Path, rows: list[Row], form: QuestionFormat, mirage_part: str | None) -> list[Row]:
+    rows = list(layouts.flattened(layouts.one_part(rows, mirage_part)))
     if not rows:
         raise UserError(f"{path} has no questions: give a file with a row for each.")
     if rows[0].headerless and not form.columns.question:
@@ -149,14 +163,15 @@ class _Reader:
 
     def _has_id(self, row: Row) -> bool:
         try:
-            return bool(row.text(fields_of(row, self.form.columns).id))
+            name = fields_of(row, self.form.columns).id
+            return isinstance(row.get(name or ""), Cell) or bool(row.text(name))
         except RowError:
             return False
 
     def _draft(self, row: Row, made_id: str | None) -> _Draft:
         row.check()
         fields = fields_of(row, self.form.columns)
-        if not (id_ := made_id or row.text(fields.id)):
+        if not (id_ := made_id or row.identifier(fields.id)):
             raise row.error("the id is empty: fill it in")
         if not fields.question and not row.bare:
             raise row.error(f"no question among {row.listing()}: name it with dataset.columns.question=")
@@ -187,7 +202,7 @@ def _key(row: Row, name: str, texts: tuple[str, ...], options: Options) -> Answe
         raise row.error(f"{name} is {shown(list(texts))}, and only one option can be right: keep one")
     value = row.get(name)
     is_integer = type(value[0] if isinstance(value, list) else value) is int
-    return Answer(row, texts[0], options, is_integer, named_index=name in INDEX_NAMES)
+    return Answer(row, texts[0], options, is_integer, name in INDEX_NAMES, getattr(value, "stored", None))
 
 
 def _labelled(draft: _Draft, formats: list[AnswerFormat]) -> Question:
@@ -205,7 +220,9 @@ def _accepted(row: Row, given: dict[str, tuple[str, ...]], alias_fields: tuple[s
         if not set(answers) & set(other):
             raise _disagreement(row, name, other_name)
     aliases = [answer_texts(row, name) for name in alias_fields]
-    return tuple(dict.fromkeys(answer for texts in (*given.values(), *aliases) for answer in texts))
+    # Among fields of vague names, such as "gold" and "label", the others only confirm the first.
+    sure = [answers] if name in FALLBACK_ANSWER_NAMES else given.values()
+    return tuple(dict.fromkeys(answer for texts in (*sure, *aliases) for answer in texts))
 
 
 def _disagreement(row: Row, first: str, second: str) -> UserError:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ragunc.errors import UserError
 
@@ -23,6 +23,22 @@ class RowError(UserError):
     """A fault in one row, which `skip_bad_rows` can pass over. Faults of a whole file are plain `UserError`s."""
 
 
+class Cell(str):
+    """The text of a spreadsheet's cell that holds something else."""
+
+    stored: str | None
+    """The value behind it, such as 0.5 for 1/2."""
+    rounded: bool
+    """Whether its format hides some of a number's digits."""
+    doubt: str | None
+    """Why the text can't be trusted. That is a fault only in a column that is used."""
+
+    def __new__(cls, text: str, *, stored: str | None = None, rounded: bool = False, doubt: str | None = None) -> Self:
+        cell = super().__new__(cls, text)
+        cell.stored, cell.rounded, cell.doubt = stored, rounded, doubt
+        return cell
+
+
 @dataclass(frozen=True)
 class Wanted:
     """What a reader is looking for, which is how a table's header and delimiter are found."""
@@ -34,6 +50,8 @@ class Wanted:
     """The config key that chooses a sheet, if there is one."""
     value: str = "answer"
     """The field that the values of an `{id: value}` object become."""
+    notes: list[str] = field(default_factory=list)
+    """Receives a warning for each part of a file that is passed over."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +66,7 @@ class Row:
     """If so, the fields are named "1", "2" and so on."""
     delimiter: str | None = None
     part: str | None = None
-    """The key of the group that it is in, in a JSON file of several."""
+    """Its sheet, or the key of the group that it is in, in a JSON file of several."""
     bare: bool = False
     """Whether it is an entry of an `{id: value}` object."""
     fault: str | None = None
@@ -85,7 +103,24 @@ class Row:
     def text(self, name: str | None) -> str:
         return self.as_text(self.get(name), name) if name else ""
 
+    def stored(self, name: str | None) -> str:
+        """As `text`, but with a spreadsheet's number in full and without its format."""
+        return getattr(self.get(name or ""), "stored", None) or self.text(name)
+
+    def unrounded(self, name: str | None) -> str:
+        """As `text`, unless a spreadsheet's format hides digits."""
+        return self.stored(name) if getattr(self.get(name or ""), "rounded", False) else self.text(name)
+
+    def identifier(self, name: str | None) -> str:
+        """As `unrounded`, and without a format's commas, since it must equal the same id in another file."""
+        value = self.get(name) if name else None
+        if not isinstance(value, Cell):
+            return self.as_text(value, name or "")
+        return self.stored(name) if "," in value else self.unrounded(name)
+
     def as_text(self, value: Any, name: str) -> str:
+        if isinstance(value, Cell) and value.doubt:
+            raise self.error(value.doubt)
         if isinstance(value, str):
             if len(value) > MAX_RECORD_CHARACTERS:
                 raise self.error(TOO_LONG)
@@ -122,6 +157,10 @@ def record_row(file: Path, place: str, record: Any, part: str | None = None) -> 
 def shown(value: Any, width: int = 60) -> str:
     text = repr(value)
     return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def unused_sheet_warning(key: str, files: str) -> str:
+    return f"{key} has no effect on {files} (no sheets or named parts): remove it, if no other file needs it."
 
 
 def skipped_warning(errors: list[str], count: int) -> str:
