@@ -11,6 +11,7 @@ from ragunc.data.readers.locate import FileSet
 from ragunc.data.readers.passages import passage_files, stream_passages
 from ragunc.data.readers.versions import passages_version
 from ragunc.data.records import Passage
+from ragunc.errors import UserError
 from ragunc.files import digest, read_versioned, write_json
 
 
@@ -24,7 +25,7 @@ class Corpus:
         """Everything that can change the passages, and no path."""
         return {
             "reader_version": passages_version(self._files, self._config),
-            "files": digest(self._files.digests(self._cache_dir)),
+            "files": self._digest(),
             **self._config.model_dump(mode="json", include=set(PassageFormat.model_fields), exclude_defaults=True),
         }
 
@@ -34,6 +35,14 @@ class Corpus:
         yield from stream_passages(self._files, self._config, left_out)
         if left_out:
             write_json(self._warnings_file, {"format_version": 1, "warnings": left_out})
+
+    def require_unchanged(self) -> None:
+        """Before passages are stored under `identity`, which a gate in a service may have taken days ago."""
+        if self._digest() != self.identity["files"]:
+            raise UserError(f"The documents in {self._files.root} changed while in use: run, or load the gate, again.")
+
+    def _digest(self) -> str:
+        return digest(self._files.digests(self._cache_dir))
 
     @property
     def warnings(self) -> list[str]:

@@ -28,7 +28,9 @@ class IndexFolder:
     parent: Path
     kind: str
     identity: dict[str, Any]
-    """All that its content depends on."""
+    """All the inputs and settings that its content depends on."""
+    numbering: list[int] | None = None
+    """Of the passages that it knows by row. Another version of the text splitter may rebuild them in other rows."""
 
     @property
     def path(self) -> Path:
@@ -36,7 +38,7 @@ class IndexFolder:
 
     def derived(self, kind: str, **settings: Any) -> "IndexFolder":
         """The folder for something computed from this one."""
-        return IndexFolder(self.parent, kind, {self.kind: self.identity, **settings})
+        return IndexFolder(self.parent, kind, {self.kind: self.identity, **settings}, self.numbering)
 
     def ensure(self, build: Callable[[Path], None]) -> Path:
         """The path, after `build` has filled it if need be."""
@@ -59,21 +61,23 @@ class IndexFolder:
 
     def _build(self, build: Callable[[Path], None]) -> None:
         if self.path.exists():
-            log.warning("%s has lost files or parts of them: building it again.", self.path)
+            log.warning("%s is damaged, or its passages were cut anew: building it again.", self.path)
             shutil.rmtree(self.path)
         with publishing(self.path) as draft:
             build(draft)
             sizes = {path.name: path.stat().st_size for path in draft.iterdir() if not path.name.startswith(".")}
             manifest = {"format_version": FORMAT_VERSION, "identity": self.identity, "bytes": sizes}
-            write_json(draft / "manifest.json", manifest)
+            write_json(draft / "manifest.json", {**manifest, "numbering": self.numbering})
 
     def is_whole(self) -> bool:
         """An interrupted copy tears a folder, and so does a cluster's purge of old scratch files."""
         manifest = self.path / "manifest.json"
         try:
             json.loads(manifest.read_bytes())  # Torn too if cut short, which read_versioned would refuse.
-            sizes = read_versioned(manifest, FORMAT_VERSION)["bytes"]
-            return all((self.path / name).stat().st_size == size for name, size in sizes.items())
+            stored = read_versioned(manifest, FORMAT_VERSION)
+            if stored.get("numbering") not in (None, self.numbering):
+                return False
+            return all((self.path / name).stat().st_size == size for name, size in stored["bytes"].items())
         except (FileNotFoundError, ValueError):
             return False
 

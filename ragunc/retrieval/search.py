@@ -124,5 +124,5 @@ class SearchRetriever:
         return self._index().search(queries, min(depth, len(self._store)))
 
     def _index(self) -> Index:
-        key = (self._folder.path, self._url, digest(self._method.identity))
+        key = (self._folder.path, self._url, digest([self._method.identity, self._store.folder.numbering]))
         return _loaded.get(key, lambda: self._method.open(self._store))

@@ -22,8 +22,7 @@ class Ranking(NamedTuple):
 class Searches:
     def __init__(self, shard: Shard, store: PassageStore) -> None:
         self._shard = shard
-        # A deleted store that another version of the text splitter builds again may number its passages otherwise.
-        self._numbering = [len(store), store.size_in_bytes]
+        self._numbering = store.folder.numbering
 
     def rankings(self, queries: Sequence[str], depth: int, search: Search) -> list[Ranking]:
         """Kept by depth too, since an approximate index's deeper search need not begin with its shallower one."""

@@ -4,6 +4,7 @@ import json
 import mmap
 from array import array
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,13 @@ from ragunc.retrieval.folders import IndexFolder
 
 class PassageStore:
     def __init__(self, folder: IndexFolder, corpus: Corpus, chunk: ChunkConfig) -> None:
-        self.folder = folder
         self.name = corpus.name
         path = folder.ensure(lambda draft: _write(draft, corpus, chunk))
         self._lines = path / "passages.jsonl"
         self._offsets = np.load(path / "offsets.npy", mmap_mode="r")
         with self._lines.open("rb") as stream:
             self._bytes = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        self.folder = replace(folder, numbering=[len(self), self.size_in_bytes])
 
     @property
     def size_in_bytes(self) -> int:
@@ -50,6 +51,7 @@ def _write(draft: Path, corpus: Corpus, chunk: ChunkConfig) -> None:
         for passage in progress(f"Reading {corpus.name}", "passages", items=chunk_passages(corpus.passages(), chunk)):
             line = json.dumps([passage.id, passage.title, passage.text, passage.source_id]) + "\n"
             offsets.append(offsets[-1] + stream.write(line.encode()))
+    corpus.require_unchanged()
     if len(offsets) == 1:
         raise UserError(f"The corpus {corpus.name} has no passages: check corpus.path.")
     np.save(draft / "offsets.npy", np.asarray(offsets))

@@ -120,6 +120,27 @@ def test_prepared_means_that_every_folder_is_there(bench, preset, kind):
     assert not retriever.is_prepared()
 
 
+@pytest.mark.parametrize("preset", ["bm25", "tantivy", "minilm"])
+def test_an_index_is_not_used_on_passages_that_were_numbered_anew(bench, preset, monkeypatch):
+    corpus = bench.write([("", "bones hold calcium"), ("", "bile digests fat"), ("", "lungs take in air")])
+    assert bench.rows(bench.open(preset, corpus), "bile", 1) == [1]
+    shutil.rmtree(*bench.built("passages"))
+    monkeypatch.setattr("ragunc.retrieval.store.chunk_passages", lambda passages, _: list(passages)[1:])
+    assert bench.rows(bench.open(preset, corpus), "bile", 1) == [1]
+
+
+def test_text_that_was_edited_after_opening_is_not_stored_under_its_old_digest(bench):
+    corpus = bench.write([("", "the mascot is an otter")])
+    retriever, original = bench.open("bm25", corpus), corpus.read_text()
+    corpus.write_text(original.replace("otter", "osprey"))
+    with pytest.raises(UserError, match="changed while in use"):
+        bench.rows(retriever, "mascot", 1)
+    corpus.write_text(original)
+    retriever = bench.open("bm25", corpus)
+    [[passage]] = bench.hits(retriever, [retriever.request("mascot", 1, "q")])
+    assert passage.text == "the mascot is an otter"
+
+
 def test_text_and_indexes_are_stored_once(bench):
     for preset, options in [("bm25", {}), ("tantivy", {}), ("tantivy", {"other_field_weight": 0.5}), ("bm25", {})]:
         bench.open(preset, CORPUS, **options).prepare()
