@@ -30,7 +30,8 @@ def prepare(grid: Grid) -> None:
             config, runs = cell.config, runs + 1
             if isinstance(retriever := cell.study.backends.get("retriever"), SearchRetriever):
                 key = digest([retriever.identity, str(config.cache_dir), getattr(config.retriever, "url", None)])
-                indexes.setdefault(key, None if retriever.is_prepared() else config)
+                if key not in indexes:  # Asking may take a call to a server.
+                    indexes[key] = None if retriever.is_prepared() else config
             needs = [need for method in config.ue.methods for need in method.estimator.needs]
             if "ue" in cell.plan.labels and "background_embeddings" in needs:
                 backgrounds[config.ue.background, config.cache_dir] = Background(config.ue, config.cache_dir)

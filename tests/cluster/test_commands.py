@@ -9,12 +9,13 @@ import sys
 import pytest
 
 import ragunc
-from ragunc import track
+from ragunc import index, track
 from ragunc.cluster.config import ClusterConfig
 from ragunc.cluster.slurm import SlurmQueue
 from ragunc.models.config import Resources
 from ragunc.results import tracking
 from ragunc.results.folder import runs_under
+from ragunc.retrieval.search import SearchRetriever
 from tests.servers import free_port
 
 
@@ -42,6 +43,15 @@ def test_after_indexing_local_jobs_run_offline(tmp_path):
     assert indexes == {path: path.stat().st_mtime_ns for path in tmp_path.glob("outputs/cache/indexes/[!.]*")}
     assert not list(tmp_path.glob("outputs/jobs/**/*.pkl"))
     shutil.rmtree(tmp_path / "hub")
+
+
+def test_cells_that_share_an_index_ask_once_whether_it_is_built(tmp_path, monkeypatch):
+    asked = []
+    monkeypatch.setattr(SearchRetriever, "is_prepared", lambda retriever: not asked.append(retriever))
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "")
+    monkeypatch.setattr(sys, "argv", ["ragunc", "-m", "model=flan_t5_small", "top_k=1,2,3", f"output_dir={tmp_path}"])
+    index.main()
+    assert len(asked) == 1
 
 
 @pytest.fixture
