@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from ragunc.reporting.summary import Metrics, Summary, direction, number, with_change, with_interval
 
+_SMALL_LOSS = 0.05
+
 
 def of_run(metrics: Metrics) -> Summary:
     policies = {
@@ -44,10 +46,12 @@ def of_sweep(runs: Sequence[tuple[str, Metrics]]) -> Summary:
 
 
 def verdict(metrics: Metrics) -> str:
-    change = {1: "above", 0: "within noise of", -1: "below"}[direction(metrics, "delta_always_accuracy")]
+    sign, worst = direction(metrics, "delta_always_accuracy"), -(metrics.get("delta_always_accuracy_lo") or 0)
+    change = {1: "above", 0: "within noise of", -1: "below"}[sign]
+    doubt = f" These questions are too few to rule out a loss of {worst:.2f}." * (not sign and worst > _SMALL_LOSS)
     return (
         f"It skipped retrieval for {1 - metrics['retrieval_rate']:.0%} of questions, with accuracy {change} "
-        f"always retrieving: {with_interval(metrics, 'delta_always_accuracy', '+')}."
+        f"always retrieving: {with_interval(metrics, 'delta_always_accuracy', '+')}.{doubt}"
     )
 
 
