@@ -48,7 +48,10 @@ def of_sweep(runs: Sequence[tuple[str, Metrics]]) -> Summary:
 def verdict(metrics: Metrics) -> str:
     sign, worst = direction(metrics, "delta_always_accuracy"), -(metrics.get("delta_always_accuracy_lo") or 0)
     change = {1: "above", 0: "within noise of", -1: "below"}[sign]
-    doubt = f" These questions are too few to rule out a loss of {worst:.2f}." * (not sign and worst > _SMALL_LOSS)
+    # The interval has width even for a run that is the baseline itself, where a warning would only mislead.
+    as_always = metrics["retrieval_rate"] == 1 and metrics["delta_always_accuracy"] == 0
+    unsure = not sign and worst > _SMALL_LOSS and not as_always
+    doubt = f" These questions are too few to rule out a loss of {worst:.2f}." if unsure else ""
     return (
         f"It skipped retrieval for {1 - metrics['retrieval_rate']:.0%} of questions, with accuracy {change} "
         f"always retrieving: {with_interval(metrics, 'delta_always_accuracy', '+')}.{doubt}"

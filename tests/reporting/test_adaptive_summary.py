@@ -14,3 +14,10 @@ from ragunc.reporting.adaptive_summary import verdict
 def test_a_wide_interval_is_not_told_as_no_loss(change, low, high, ending):
     name = "delta_always_accuracy"
     assert verdict({"retrieval_rate": 0.5, name: change, f"{name}_lo": low, f"{name}_hi": high}).endswith(ending)
+
+
+@pytest.mark.parametrize(("rate", "change", "warns"), [(1.0, 0.0, False), (1.0, -0.05, True), (0.5, 0.0, True)])
+def test_always_retrieving_is_not_suspected_of_losing_to_itself(rate, change, warns):
+    name = "delta_always_accuracy"
+    told = verdict({"retrieval_rate": rate, name: change, f"{name}_lo": -0.2, f"{name}_hi": 0.2})
+    assert ("too few" in told) == warns
